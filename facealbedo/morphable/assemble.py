@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
+
 from ..graphics.flatten import relax, tutte
 from ..graphics.subdivide import catmull_clark, quad_edges
 from .makehuman import MakeHuman
-from scipy import sparse
 
 # %% ../../nbs/03_morphable/05_assemble.ipynb #d42dae22
 STRIP = 0.1  # the bottom tenth of the map is for eyes, teeth and tongue
@@ -128,8 +129,10 @@ def skin_part(human: MakeHuman, colour: np.ndarray, rounds: int = 60) -> Part:
     eye = human.vertices[human.quads["joint-l-eye"]].mean((0, 1))
     points = 1000 * (human.vertices[chosen] - eye * [0, 1, 1])
 
+    x, y, _ = points.T
     hollow = painted["mouth"] + painted["sockets"]
-    detail = (0.25 + 0.75 * np.maximum(face_region(points), 0.3 * painted["ears"])) * (1 - 0.9 * hollow)
+    features = face_region(points) * (0.7 + 0.3 * ramp(np.hypot(x, 0.8 * (y + 28)), 85, 55))
+    detail = (0.17 + 0.83 * np.maximum(features, 0.15 * painted["ears"])) * (1 - 0.85 * hollow)
     uv, uv_quads = _lay_out(points, quads, detail, rounds)
     (smooth, quads), (smooth_uv, uv_quads) = catmull_clark(quads), catmull_clark(uv_quads)
     points = smooth @ points

@@ -38,6 +38,7 @@ def unpack_head(tensors: dict[str, Tensor], metadata: dict[str, str]) -> Morphab
         stored["texture_basis"],
         SurfacePoints(stored["landmarks.corners"], stored["landmarks.weights"]),
         SurfacePoints(stored["dense.corners"], stored["dense.weights"]),
+        stored["dense.bias"],
         {name.removeprefix("mask."): mask for name, mask in stored.items() if name.startswith("mask.")},
     )
 

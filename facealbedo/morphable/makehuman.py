@@ -14,8 +14,8 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 
 import numpy as np
-import trimesh
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from ..core.assets import asset_path
 
@@ -83,17 +83,16 @@ def random_heads(human: MakeHuman, chosen: np.ndarray, count: int, rng: np.rando
 
     rest = human.vertices[chosen].astype(np.float32)
     heads = rest + blend(rng.dirichlet(np.full(len(adults), 0.3), count), adults)
-    heads += blend(rng.normal(0, 0.27, (count, len(sliders))).clip(0, 1), np.stack(list(sliders.values())))
+    heads += blend(rng.normal(0, 0.23, (count, len(sliders))).clip(0, 1), np.stack(list(sliders.values())))
     heads += blend(rng.normal(0, 0.1, (count, len(lopsided))), lopsided)
     return heads + 0.0013 * _smooth_fields(rest, count, 0.04, rng) + 0.0005 * _smooth_fields(rest, count, 0.018, rng)
 
 # %% ../../nbs/03_morphable/02_makehuman.ipynb #ad926f61
 def principal_modes(heads: np.ndarray, weights: np.ndarray, modes: int) -> tuple[np.ndarray, np.ndarray]:
     "The mean (V, 3) and modes (modes, V, 3), per standard deviation, of heads (N, V, 3) under vertex weights (V,)."
-    reference = heads.mean(0)
-    aligned = np.stack(
-        [trimesh.registration.procrustes(head, reference, weights, reflection=False, scale=False)[1] for head in heads]
-    )
+    centred = heads - (weights @ heads / weights.sum())[:, None]
+    reference = centred.mean(0)
+    aligned = np.stack([Rotation.align_vectors(reference, head, weights)[0].apply(head) for head in centred])
     mean = aligned.mean(0)
     changes = (aligned - mean).astype(np.float32)
     weighted = (changes * np.sqrt(weights, dtype=np.float32)[:, None]).reshape(len(heads), -1)

@@ -60,6 +60,7 @@ class MorphableModel:
     texture_basis: Tensor  # (texture modes, V, 3)
     landmarks: SurfacePoints  # the 68
     dense_landmarks: SurfacePoints | None = None  # FaceMesh's 468, where known
+    dense_bias: Tensor | float = 0.0  # (468, 3) metres: how far from those points FaceMesh reports them, on average
     masks: dict[str, Tensor] = field(default_factory=dict)  # named regions, (V,) in 0..1
 
     @cached_property

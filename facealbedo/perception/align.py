@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
 
 # %% ../../nbs/04_perception/01_align.ipynb #c847305f
 @dataclass(frozen=True)
@@ -33,6 +35,13 @@ class Frame:
     def from_photo(self, points: np.ndarray) -> np.ndarray:
         "Photo pixels (..., 2), to 0..1 across and down the frame."
         return (points - self.centre) @ self._axes.T / self.side**2 + 0.5
+
+    def screen(self, projected: Tensor, size: int) -> Tensor:
+        "Projected points (..., 3) on the photo, as `rasterise` needs them for this frame's crop of `size` pixels."
+        across = (projected[..., :2] - projected.new_tensor(self.centre)) @ projected.new_tensor(
+            self._axes.T / self.side**2
+        )
+        return torch.cat([(across + 0.5) * size, projected[..., 2:]], -1)
 
     def scaled(self, factor: float) -> "Frame":
         return Frame(self.centre, self.side * factor, self.roll)

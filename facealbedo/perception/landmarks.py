@@ -47,6 +47,11 @@ class Landmarks:
         return align(five_points(self.points68))
 
     @property
+    def portrait(self) -> Frame:
+        "The frame that our own networks see: the face with a little of what surrounds it."
+        return self.frame.scaled(1.25)
+
+    @property
     def frame(self) -> Frame:
         "The tightest square round the points in which the eyes are level."
         across, down = self.points[263, :2] - self.points[33, :2]
