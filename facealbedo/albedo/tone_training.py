@@ -12,16 +12,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from .tone import TONE_SIZE, ToneNetwork
-from ..training.corrupt import add_noise, paint_shape
 from torch import Tensor
 from torch.optim import Optimizer
 
+from .tone import TONE_SIZE, ToneNetwork
 from ..core.colour import LUMINANCE, decode, encode, lab_to_linear, linear_to_lab
 from ..core.pictures import sheet
 from ..graphics.camera import rotation
 from ..graphics.light import shade
 from ..perception.align import Frame
+from ..training.corrupt import add_noise, paint_shape
 from ..training.loop import Batch, Task
 from ..training.photos import PhotoSet
 

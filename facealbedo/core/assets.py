@@ -20,8 +20,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from .files import FaceAlbedoError, cache_folder, write_file
 from tqdm.auto import tqdm
+
+from .files import FaceAlbedoError, cache_folder, write_file
 
 # %% ../../nbs/01_core/05_assets.ipynb #5949e974
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from .files import FaceAlbedoError
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
+
+from .files import FaceAlbedoError
 
 # %% ../../nbs/01_core/03_photo.ipynb #76a8476d
 register_heif_opener()
@@ -95,6 +96,8 @@ def read_photo(source: PhotoSource) -> np.ndarray:
             if isinstance(source, Image.Image):
                 return _upright_srgb(source)
             path = Path(source).expanduser()
+            if path.is_dir():
+                raise PhotoError("a folder, with no photos to read")
             if path.stat().st_size == 0:
                 raise PhotoError("the file is empty")
             with Image.open(path, formats=_FORMATS) as image:

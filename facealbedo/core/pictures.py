@@ -16,18 +16,19 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 def sheet(
     pictures: Sequence[np.ndarray],  # uint8 sRGB (height, width, 3), or masks (height, width) in 0..1
     titles: Sequence[str] = (),
-    size: int = 200,  # side of a cell, pixels
+    size: int = 200,  # width of a cell, pixels
     columns: int | None = None,  # default: one row
 ) -> Image.Image:
     "Lay pictures out in a grid, each under its title."
     columns = columns or len(pictures)
     header = 22 if titles else 0
-    page = Image.new("RGB", (columns * size, -(-len(pictures) // columns) * (size + header)), "white")
+    height = round(size * max(picture.shape[0] / picture.shape[1] for picture in pictures))
+    page = Image.new("RGB", (columns * size, -(-len(pictures) // columns) * (height + header)), "white")
     for index, picture in enumerate(pictures):
-        left, top = index % columns * size, index // columns * (size + header)
+        left, top = index % columns * size, index // columns * (height + header)
         pixels = picture if picture.dtype == np.uint8 else (picture.clip(0, 1) * 255).astype(np.uint8)
         page.paste(
-            ImageOps.pad(Image.fromarray(pixels).convert("RGB"), (size, size), color="white"), (left, top + header)
+            ImageOps.pad(Image.fromarray(pixels).convert("RGB"), (size, height), color="white"), (left, top + header)
         )
         if index < len(titles):
             ImageDraw.Draw(page).text(

@@ -6,6 +6,7 @@
 __all__ = ['Camera', 'rotation', 'pose']
 
 # %% ../../nbs/02_graphics/01_camera.ipynb #3407ab78
+import math
 from dataclasses import dataclass
 
 import torch
@@ -14,11 +15,12 @@ from torch import Tensor
 # %% ../../nbs/02_graphics/01_camera.ipynb #337e717c
 @dataclass(frozen=True)
 class Camera:
-    "A pinhole camera. All values are in pixels."
+    "A pinhole camera. Lengths are in pixels."
 
     focal: float
     centre: tuple[float, float]  # where the optical axis meets the picture: (u, v)
     size: tuple[int, int]  # (height, width)
+    roll: float = 0.0  # radians that the camera is turned clockwise about its axis
 
     @classmethod
     def portrait(cls, size: int, span: float = 0.3) -> "Camera":
@@ -28,7 +30,8 @@ class Camera:
     def project(self, points: Tensor) -> Tensor:
         "Camera-space points (..., 3) in metres to (u, v, depth) (..., 3) in pixels, pixels and metres."
         x, y, z = points.unbind(-1)
-        scale = self.focal / -z
+        cos, sin, scale = math.cos(self.roll), math.sin(self.roll), self.focal / -z
+        x, y = cos * x - sin * y, sin * x + cos * y
         return torch.stack([self.centre[0] + scale * x, self.centre[1] - scale * y, -z], -1)
 
 # %% ../../nbs/02_graphics/01_camera.ipynb #45ca755d

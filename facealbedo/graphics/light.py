@@ -13,8 +13,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from ..core.files import FaceAlbedoError
 from torch import Tensor
+
+from ..core.files import FaceAlbedoError
 
 # %% ../../nbs/02_graphics/03_light.ipynb #9073a17c
 def harmonics(directions: Tensor) -> Tensor:
@@ -77,7 +78,7 @@ def fit_light(
 ) -> Tensor:
     "The light (9, 3) that best explains the shading, ignoring outliers."
     basis, trust = shading_basis(normals), weights
-    ridge = torch.diag(basis.new_tensor([1e-6] + [2e-4] * 3 + [3e-4] * 5))
+    ridge = torch.diag(basis.new_tensor([1e-6] + [6e-4] * 3 + [8e-4] * 5))
     for _ in range(4):
         weighted = basis.T * trust / trust.sum().clamp(min=1e-12)
         light = torch.linalg.solve(weighted @ basis + ridge, weighted @ shading)

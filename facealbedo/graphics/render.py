@@ -39,6 +39,15 @@ class Mesh:
         "The same triangles and UVs on other vertices."
         return replace(self, vertices=vertices)
 
+    def part(self, chosen: Tensor) -> "Mesh":
+        "Only the triangles where `chosen` (F,) is true."
+        return replace(self, faces=self.faces[chosen], face_uvs=self.face_uvs[chosen])
+
+    def split_seams(self) -> tuple[Tensor, Tensor, Tensor]:
+        "The mesh with one UV a vertex, as most formats need: each vertex's original (N,), UVs (N, 2) and triangles (F, 3)."
+        pairs, faces = (self.face_uvs << 32 | self.faces).unique(return_inverse=True)
+        return pairs & 2**32 - 1, self.uv[pairs >> 32], faces
+
 
 def sample(pictures: Tensor, points: Tensor) -> Tensor:
     "Bilinear colours (batch, ..., C) of pictures (batch, H, W, C) at points (batch, ..., 2), in 0..1 across and down."

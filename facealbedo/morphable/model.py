@@ -81,6 +81,10 @@ class MorphableModel:
         "Linear albedo per vertex (..., V, 3)."
         return self.texture_mean + torch.tensordot(coefficients, self.texture_basis, 1)
 
+    def triangles(self, mask: str) -> Tensor:
+        "Which triangles (F,) lie wholly in a named region."
+        return (self.masks[mask][self.mean.faces] > 0.5).all(1)
+
     def posed(self, face: Coefficients) -> Mesh:
         "The mesh in camera space."
         return self.mean.moved(pose(self.shape(face.identity, face.expression), face.angles, face.translation))

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
+
+from ..graphics.camera import Camera
 
 # %% ../../nbs/04_perception/01_align.ipynb #c847305f
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Frame:
         "Photo pixels (..., 2), to 0..1 across and down the frame."
         return (points - self.centre) @ self._axes.T / self.side**2 + 0.5
 
-    def screen(self, projected: Tensor, size: int) -> Tensor:
-        "Projected points (..., 3) on the photo, as `rasterise` needs them for this frame's crop of `size` pixels."
-        across = (projected[..., :2] - projected.new_tensor(self.centre)) @ projected.new_tensor(
-            self._axes.T / self.side**2
+    def camera(self, photo_camera: Camera, size: int) -> Camera:
+        "The camera that takes this frame's crop, given the one that took the photo."
+        u, v = self.from_photo(np.array(photo_camera.centre)) * size
+        return Camera(
+            photo_camera.focal * size / self.side, (float(u), float(v)), (size, size), photo_camera.roll + self.roll
         )
-        return torch.cat([(across + 0.5) * size, projected[..., 2:]], -1)
 
     def scaled(self, factor: float) -> "Frame":
         return Frame(self.centre, self.side * factor, self.roll)

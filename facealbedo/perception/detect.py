@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+
 from .align import Frame
 from .litert import mediapipe
 

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from ..core.photo import PhotoError
+from ..morphable.fit import LOWER_RIM, UPPER_RIM
 from .align import Frame, align, five_points
 from .detect import detect, search_rounds
 from .litert import mediapipe
@@ -76,6 +77,21 @@ def locate(photo: np.ndarray, face: Frame) -> Landmarks:
     return Landmarks(np.column_stack([view.to_photo(points[:, :2]), points[:, 2] * view.side]), logit.item())
 
 # %% ../../nbs/04_perception/04_landmarks.ipynb #6709eba2
+def _close_lips(photo: np.ndarray, face: Landmarks) -> Landmarks:
+    points, frame = face.points.copy(), face.frame
+    if math.dist(points[13, :2], points[14, :2]) > 0.075 * frame.side:
+        return face
+    middle = (points[UPPER_RIM] + points[LOWER_RIM]) / 2
+    places = frame.from_photo(np.stack([middle, points[[90, 180, 85, 16, 315, 404, 320]]])[..., :2]) * 128 - 0.5
+    green = cv2.remap(frame.crop(photo, 128), places.astype(np.float32), None, cv2.INTER_LINEAR)[
+        ..., 1
+    ]  # teeth have more than lips
+    if not 0.4 * green[1].mean() < green[0].mean() < 0.9 * green[1].mean():
+        return face
+    points[UPPER_RIM, :2] = points[LOWER_RIM, :2] = middle[:, :2]
+    return Landmarks(points, face.logit)
+
+# %% ../../nbs/04_perception/04_landmarks.ipynb #8925f7a6
 _LEAST_LOGIT = 0.0
 
 
@@ -86,11 +102,7 @@ def _faces_in(photo: np.ndarray, views: list[tuple[Frame, str]], strict: bool) -
             face = locate(photo, locate(photo, box).frame)
             if face.logit > (8 if strict else _LEAST_LOGIT):
                 faces.append(face)
-    distinct: list[Landmarks] = []
-    for face in sorted(faces, key=lambda face: -face.logit):
-        if all(math.dist(face.frame.centre, other.frame.centre) > other.frame.side / 2 for other in distinct):
-            distinct.append(face)
-    return sorted(distinct, key=lambda face: -face.frame.side)
+    return faces
 
 
 def find_face(photo: np.ndarray) -> Landmarks:
@@ -100,5 +112,5 @@ def find_face(photo: np.ndarray) -> Landmarks:
         faces += _faces_in(photo, views, strict=number > 1)
         # The near detector may miss the largest face of a group, so it has the last word only on a portrait.
         if faces and (number > 0 or faces[0].frame.side > 0.3 * max(photo.shape)):
-            return max(faces, key=lambda face: face.frame.side)
+            return _close_lips(photo, max(faces, key=lambda face: face.frame.side))
     raise PhotoError("no face found")

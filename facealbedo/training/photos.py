@@ -38,7 +38,7 @@ def surface(crop: np.ndarray, frame: Frame, face: Landmarks) -> tuple[np.ndarray
     head, size = builtin_head(), len(crop)
     coefficients, camera = fit_landmarks(head, face.points, (0, 0), steps=2)
     mesh = head.posed(coefficients)
-    fragments = rasterise(frame.screen(camera.project(mesh.vertices), size)[None], mesh.faces, (size, size))
+    fragments = rasterise(frame.camera(camera, size).project(mesh.vertices)[None], mesh.faces, (size, size))
     masks = head.masks
     regions = [
         torch.ones(len(mesh.vertices)),

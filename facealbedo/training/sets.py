@@ -95,8 +95,8 @@ def measure_people(portraits: Path) -> list[dict]:
     ]
 
 
-def read_table(path: Path, *columns: str) -> pd.DataFrame:
-    "A CSV file that must have `columns`. `person`, `split` and `file` are text; the other named columns are numbers."
+def read_table(path: Path, *columns: str, optional: str = "") -> pd.DataFrame:
+    "The `columns` of a CSV file. `person`, `split` and `file` are text and the rest numbers; `optional` may be blank."
     try:
         table = pd.read_csv(path, dtype=str, sep=None, engine="python", encoding="utf-8-sig", keep_default_na=False)
     except (OSError, ValueError, csv.Error) as error:
@@ -109,7 +109,7 @@ def read_table(path: Path, *columns: str) -> pd.DataFrame:
         values = (
             table[column] if column in ("person", "split", "file") else pd.to_numeric(table[column], errors="coerce")
         )
-        if (bad := values.isna() | (values == "")).any():
+        if (bad := (values.isna() | (values == "")) & ((table[column] != "") | (column != optional))).any():
             row = bad.idxmax()
             raise FaceAlbedoError(
                 f"{path}, row {row + 2}: {table[column][row]!r} is not a valid {column} (write numbers like -12.5)"

@@ -11,7 +11,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from .sets import build_tone_set, measure_people, write_table
 from PIL import Image
 
 from ..core.colour import encode
@@ -19,6 +18,7 @@ from ..core.files import write_file
 from ..core.pictures import file_bytes
 from ..graphics.light import environment_directions
 from ..morphable.builtin import builtin_head, plain_albedo, portrait
+from .sets import build_tone_set, measure_people, write_table
 from .skin import SKETCHED_SKIN
 
 # %% ../../nbs/05_training/07_toy.ipynb #e48246eb
