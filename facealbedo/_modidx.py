@@ -114,8 +114,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'facealbedo/app/pipeline.py'),
                                          'facealbedo.app.pipeline.estimate': ( '07_app/pipeline.html#estimate',
                                                                                'facealbedo/app/pipeline.py'),
-                                         'facealbedo.app.pipeline.face_coverage': ( '07_app/pipeline.html#face_coverage',
-                                                                                    'facealbedo/app/pipeline.py'),
                                          'facealbedo.app.pipeline.landmark_geometry': ( '07_app/pipeline.html#landmark_geometry',
                                                                                         'facealbedo/app/pipeline.py'),
                                          'facealbedo.app.pipeline.tone': ('07_app/pipeline.html#tone', 'facealbedo/app/pipeline.py')},

@@ -19,7 +19,7 @@ from ..perception.landmarks import Landmarks
 from ..perception.resnet import ResNet18, dequantise
 
 # %% ../../nbs/06_albedo/02_tone.ipynb #ed8cccff
-TONE_SIZE = 128
+TONE_SIZE = 112
 
 
 class ToneNetwork(nn.Module):
@@ -29,7 +29,8 @@ class ToneNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.backbone, self.head = ResNet18(), nn.Linear(512, 4)
+        self.backbone = ResNet18(stages=3)  # the fourth has three quarters of the weights, and costs 40% of the time
+        self.head = nn.Linear(self.backbone.features, 4)
         self.register_buffer("width", torch.tensor(2.3))
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:

@@ -52,7 +52,7 @@ def vary(
     spread: float,  # of the change in log skin reflectance
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    "An altered uint8 picture (128, 128, 3) and its CIELAB skin colour."
+    "An altered uint8 picture (112, 112, 3) and its CIELAB skin colour."
     linear, colour = decode(record["crop"]), lab_to_linear(lab)
     if rng.random() < 0.65:
         colour = _retone(linear, record["skin"] / np.float32(255), colour, spread, rng)

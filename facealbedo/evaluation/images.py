@@ -18,7 +18,6 @@ from PIL import Image
 
 from ..albedo.tone import estimate_tone
 from ..app.face import Face
-from ..app.pipeline import face_coverage
 from ..core.colour import decode, encode
 from ..core.photo import PhotoError, find_photos, read_photo
 from .methods import Method, Setting, progress, unsuitable
@@ -50,8 +49,7 @@ class View:
     def drawn(self, answer: Any) -> np.ndarray:
         "A method's face on black (224, 224, 3): a `Face`, or its own picture in the photo's framing."
         if isinstance(answer, Face):
-            rendering = answer.reproject(self.frame, self.size)
-            return encode(rendering.image[0] * (face_coverage(rendering) > 0.05))
+            return encode(answer.reproject(self.frame, self.size).image[0])
         if answer is None:
             return np.zeros_like(self.crop)
         if np.ndim(answer) != 3:

@@ -63,14 +63,17 @@ def _eye_colours(model: MorphableModel, vertices: np.ndarray, rng: np.random.Gen
 def _shape(mi: Any, part: Mesh, normals: torch.Tensor, colour: Any, roughness: float) -> Any:
     "A Mitsuba mesh. `colour` is a map (S, S, 3), vertex colours (V, 3) or one colour (3,)."
     vertex, uv, faces = part.split_seams()
-    textures = {
-        3: {"type": "bitmap", "data": colour, "raw": True},
-        2: {"type": "mesh_attribute", "name": "vertex_colour"},
-        1: {"type": "rgb", "value": colour},
-    }
+    if colour.ndim == 3:
+        texture = {"type": "bitmap", "data": mi.TensorXf(colour), "raw": True}
+    else:
+        texture = (
+            {"type": "mesh_attribute", "name": "vertex_colour"}
+            if colour.ndim == 2
+            else {"type": "rgb", "value": colour.tolist()}
+        )
     properties = mi.Properties()
     properties["bsdf"] = mi.load_dict(
-        {"type": "principled", "base_color": textures[colour.ndim], "roughness": roughness, "specular": 0.35}
+        {"type": "principled", "base_color": texture, "roughness": roughness, "specular": 0.35}
     )
     mesh = mi.Mesh("part", len(vertex), len(faces), properties, has_vertex_normals=True, has_vertex_texcoords=True)
     if colour.ndim == 2:

@@ -21,7 +21,7 @@ from .model import Coefficients, MorphableModel
 # %% ../../nbs/03_morphable/06_fit.ipynb #1a0f3c3b
 _TOLERANCE = 0.0025  # metres across the picture, for an ordinary point
 _FEATURE_GAIN = 3.0  # points beside one of the 68 are this much surer
-_DEPTH_TOLERANCE = 0.02
+_DEPTH_TOLERANCE = 0.05
 _EXPRESSION_SPREAD, _EXPRESSION_PRICE = 0.25, 6.0
 UPPER_RIM, LOWER_RIM = [80, 81, 82, 13, 312, 311, 310], [88, 178, 87, 14, 317, 402, 318]
 _GAP_TOLERANCE, _CLOSED_GAP = 0.0002, 0.0004

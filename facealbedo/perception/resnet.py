@@ -39,13 +39,15 @@ class _Block(nn.Module):
 
 
 class ResNet18(nn.Module):
-    "Maps sRGB pictures (batch, H, W, 3) in 0..1 to features (batch, 512)."
+    "Maps sRGB pictures (batch, H, W, 3) in 0..1 to features (batch, `features`), through the first `stages` of four."
 
-    def __init__(self) -> None:
+    def __init__(self, stages: int = 4) -> None:
         super().__init__()
         self.conv1 = _Convolution(3, 64, 7, 2)
+        widths = (64, 128, 256, 512)[:stages]
+        self.features = widths[-1]
         self.layers = nn.Sequential(
-            *[nn.Sequential(_Block(max(width // 2, 64), width), _Block(width, width)) for width in (64, 128, 256, 512)]
+            *[nn.Sequential(_Block(max(width // 2, 64), width), _Block(width, width)) for width in widths]
         )
 
     def forward(self, pictures: Tensor) -> Tensor:
