@@ -12,6 +12,7 @@ from functools import cache
 import cv2
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from .unwrap import COARSE_SIZE, MAP_SIZE, Unwrapped
@@ -51,8 +52,16 @@ def spread(values: np.ndarray, trust: np.ndarray, sigma: float) -> np.ndarray:
 def _regions(head: MorphableModel) -> dict[str, np.ndarray]:
     x, y, _ = (head.mean.vertices - head.landmarks.on(head.mean.vertices)[36:48].mean(0)).numpy().T * 1000
     hairy = np.maximum(ramp(y, 20, 28), ramp(np.abs(x) + 0.3 * y.clip(max=0), 46, 56))  # above the brows, and the sides
-    masks = head.masks | {"hairy": torch.from_numpy(hairy), "brow": torch.from_numpy(ramp(y, -45, -25))}
+    masks = head.masks | {"hairy": torch.from_numpy(hairy), "upper": torch.from_numpy(ramp(y, -45, -25))}
     return {name: atlas(head.mean, COARSE_SIZE)(mask)[..., None] for name, mask in masks.items()}
+
+
+@cache
+def _nearest_skin(head: MorphableModel) -> np.ndarray:
+    "For each coarse texel, the skin texel nearest to it on the head. Eyes and teeth lie far from theirs in the map."
+    places, regions = atlas(head.mean, COARSE_SIZE)(head.mean.vertices), _regions(head)
+    skin = np.flatnonzero(regions["skin"] > 0.9)
+    return skin[KDTree(places.reshape(-1, 3)[skin]).query(places)[1]]
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -102,7 +111,15 @@ def _even_out(ratio: np.ndarray, skin: np.ndarray, regions: dict[str, np.ndarray
     broad = spread(np.log(ratio), skin, 7)
     broad -= (cheeks := _mean(broad, regions["cheeks"]))
     shared = np.where(np.abs(broad) < np.abs(broad[:, ::-1]), broad, broad[:, ::-1]) * (broad * broad[:, ::-1] > 0)
-    return np.exp(shared * (0.7 - 0.3 * regions["brow"]) - broad - cheeks)
+    return np.exp(shared * (0.7 - 0.3 * regions["upper"]) - broad - cheeks)
+
+
+def _tame_hue(ratio: np.ndarray, pigment: np.ndarray) -> np.ndarray:
+    "The gain that takes out patches of a hue too far from the skin's to be anything but coloured light."
+    smooth = _blur(ratio, 1.5)
+    hue = np.log(smooth / _luminance(smooth))
+    distance = np.sqrt(np.einsum("yxc,yxc->yx", hue, hue))[..., None] / 0.25 + 1e-6
+    return np.exp(hue * (np.tanh(distance) / distance - 1) * pigment)
 
 
 def _dull(albedo: np.ndarray, plain: np.ndarray, pigment: np.ndarray) -> np.ndarray:
@@ -133,11 +150,11 @@ def separate(unwrapped: Unwrapped, head: MorphableModel, tone: np.ndarray) -> Se
     light, shading, trust = _light_and_trust(seen, plain, unwrapped, regions)
 
     skin = trust * regions["skin"]
-    # Lips and lids borrow their neighbours' gain. Eyes and teeth lie far away in the map, and take the average.
     openings = (regions["eyes"] + regions["mouth"]).clip(max=1)
     gain = _even_out(seen / shading / plain, skin, regions) / shading
-    gain += (1 - regions["skin"]) * (spread(gain, skin, 6) - gain)
-    gain += openings * (_mean(gain, skin) - gain)
+    borrowed = np.exp(spread(np.log(gain), skin, 3)).reshape(-1, 3)[_nearest_skin(head)]  # for lips, eyes and teeth
+    gain += (1 - regions["skin"]) * (borrowed - gain)
+    gain *= _tame_hue(seen * gain / plain, regions["pigment"] * (1 - 0.85 * regions["lips"]))
     gain *= _dull(
         seen * gain,
         plain,

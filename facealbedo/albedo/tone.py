@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.assets import WEIGHTS, read_weights
+from ..core.assets import WEIGHTS
 from ..core.colour import SkinTone, ita
 from ..perception.landmarks import Landmarks
-from ..perception.resnet import ResNet18, dequantise
+from ..perception.resnet import ResNet18, load_network
 
 # %% ../../nbs/06_albedo/02_tone.ipynb #ed8cccff
 TONE_SIZE = 112
@@ -45,10 +45,7 @@ class ToneNetwork(nn.Module):
 @cache
 def tone_network(path: Path = WEIGHTS / "tone.safetensors") -> ToneNetwork:
     "The shipped network, loaded once."
-    with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers alone
-        network = ToneNetwork().requires_grad_(False)
-    network.load_state_dict(dequantise(read_weights(path)[0]))
-    return network
+    return load_network(ToneNetwork, path)
 
 
 def estimate_tone(photo: np.ndarray, face: Landmarks, network: ToneNetwork | None = None) -> SkinTone:

@@ -21,6 +21,7 @@ from ..core.pictures import sheet
 from ..graphics.camera import rotation
 from ..graphics.light import shade
 from ..perception.align import Frame
+from ..perception.resnet import scaled_adam
 from ..training.corrupt import add_noise, paint_shape
 from ..training.loop import Batch, Task
 from ..training.photos import PhotoSet
@@ -57,7 +58,7 @@ def vary(
     if rng.random() < 0.65:
         colour = _retone(linear, record["skin"] / np.float32(255), colour, spread, rng)
     if lights and rng.random() < 0.5:
-        _relight(linear, record["normals"], lights[rng.integers(len(lights))], rng)
+        _relight(linear, record["normals"], lights[rng.choice(len(lights))], rng)
     cast = rng.normal(0, 0.12) * np.array([1, 0, -1.3]) + rng.normal(0, 0.03, 3)
     picture = encode(linear * np.exp(cast + rng.normal(0, 0.4)).astype(np.float32))
     if rng.random() < 0.2:
@@ -107,15 +108,7 @@ class ToneTask(Task):
         self.network, self.learning_rate = network, learning_rate
 
     def optimisers(self) -> list[Optimizer]:
-        # Folded convolutions differ a hundredfold in size, so each takes steps in proportion to its own weights.
-        sizes = [
-            float(weight.detach().square().mean().sqrt()) / 0.03 if weight.ndim == 4 else 3.0
-            for weight in self.parameters()
-        ]
-        groups = [
-            {"params": [weight], "lr": self.learning_rate * size} for weight, size in zip(self.parameters(), sizes)
-        ]
-        return [torch.optim.Adam(groups, fused=True)]
+        return [scaled_adam(self.network, self.learning_rate)]
 
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
         lab, expected = self.network(batch["picture"] / 255)
@@ -130,5 +123,5 @@ class ToneTask(Task):
         pictures = batch["picture"][:8]
         pairs = zip(_angle(self.network(pictures / 255)[0]), _angle(batch["lab"]))
         return np.asarray(
-            sheet(pictures.cpu().numpy(), [f"{got:.0f}° for {wanted:.0f}°" for got, wanted in pairs], 128)
+            sheet(list(pictures.cpu().numpy()), [f"{got:.0f}° for {wanted:.0f}°" for got, wanted in pairs], 128)
         )

@@ -19,6 +19,7 @@ from ..graphics.camera import Camera
 from ..graphics.raster import rasterise
 from ..graphics.render import Mesh, sample
 from ..morphable.model import MorphableModel
+from ..perception.cover import covered
 from ..perception.landmarks import Landmarks
 from ..perception.litert import person_mask
 
@@ -83,6 +84,10 @@ def unwrap(photo: np.ndarray, face: Landmarks, head: MorphableModel, mesh: Mesh,
         * (edge / (0.02 * frame.side)).clamp(0, 1)
         * person[0, :, 0]
     )
+    clear = cv2.erode(ramp(covered(photo, face), 0.6, 0.3), np.ones((3, 3)), borderValue=0)
+    trust *= sample(
+        torch.from_numpy(clear)[None, ..., None], face.portrait.camera(camera, 1).project(mesh.vertices)[None, :, :2]
+    )[0, :, 0]
 
     coarse = atlas(head.mean, COARSE_SIZE)
     pixels = cv2.remap(

@@ -86,7 +86,9 @@ def score_geometry(method: Method, setting: Setting) -> Report:
             row[condition] = surface_error(_as_mesh(answer), scan)
             row["missed"] += (answer is None) / len(CONDITIONS)
         rows.append(row)
-    note = f"Millimetres; {len(rows)} photos, and {unusable} left out with no face to corrupt; `missed` is a share; groups by estimated type."
+    note = (
+        f"Millimetres; {len(rows)} photos ({unusable} more had no face); `missed` is a share; groups by estimated type."
+    )
     return Report.of("geometry", rows, CONDITIONS, note=note)
 
 # %% ../../nbs/08_evaluation/11_geometry.ipynb #cd87961d

@@ -117,7 +117,7 @@ def score_images(method: Method, setting: Setting) -> Report:
             rows.append(
                 row | {"person": f"london {person}"} | {f"new_view_{name}": value for name, value in measures.items()}
             )
-    note = f"{len(features)} photos; identity by {recogniser.name}; FID by Inception-v3 with torchvision's weights; groups by estimated type."
+    note = f"{len(features)} photos; identity by {recogniser.name}; FID by torchvision's Inception-v3; groups by estimated type."
     report = Report.of("images", rows, ["ssim", "lpips", "identity"], note=note)
     report.figures["fid"] = frechet_distance(*np.stack(features, 1)) if len(features) > 1 else np.nan
     return report

@@ -49,7 +49,7 @@ def lpips_distance(first: np.ndarray, second: np.ndarray) -> float:
 def _inception() -> Any:
     import timm
 
-    network = timm.create_model("inception_v3")
+    network: Any = timm.create_model("inception_v3")
     network.load_state_dict(
         {name: value for name, value in read_weights(asset_path("inception"))[0].items() if "AuxLogits" not in name}
     )
@@ -65,5 +65,11 @@ def inception_features(pictures: list[np.ndarray]) -> np.ndarray:
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     "FID between two sets of features (N, D) and (M, D)."
     a, b = ((each - each.mean(0, dtype=float)) / np.sqrt(len(each) - 1) for each in (first, second))
-    shared = np.linalg.norm(np.linalg.qr(a, "r") @ np.linalg.qr(b, "r").T, "nuc")
+    shared = (
+        torch.linalg.svdvals(
+            torch.from_numpy(a @ b.T if len(a) < a.shape[1] else np.linalg.qr(a)[1] @ np.linalg.qr(b)[1].T)
+        )
+        .sum()
+        .item()
+    )
     return float(np.square(first.mean(0) - second.mean(0)).sum() + np.square(a).sum() + np.square(b).sum() - 2 * shared)

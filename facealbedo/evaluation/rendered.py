@@ -178,9 +178,7 @@ def build_rendered(
         if (folder / "full_image" / f"{scene}.png").exists():
             continue
         tones = rng.permutation(spread_over_types(colours, 6, rng)[number % 2 :: 2])
-        maps = [
-            paint_skin(points, tone, rng, details[rng.integers(len(details))] if details else None) for tone in tones
-        ]
+        maps = [paint_skin(points, tone, rng, details[rng.choice(len(details))] if details else None) for tone in tones]
         picture, shapes, landmarks = render_scene(
             model, maps, tones, read_environment(environments[number // 2 % len(environments)]), rng, samples
         )

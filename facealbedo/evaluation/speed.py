@@ -19,10 +19,9 @@ import pandas as pd
 import torch
 
 from ..app.face import Face
-from ..core.files import FaceAlbedoError
 from ..core.photo import find_photos
 from .methods import Method, Setting, progress
-from .peers import PYTORCH3D, STONE, Peer
+from .peers import PYTORCH3D, STONE, Peer, installed
 from .report import Report
 from ..graphics.camera import Camera, pose
 from ..graphics.raster import rasterise
@@ -47,13 +46,6 @@ def _one_thread() -> Iterator[None]:
     finally:
         torch.set_num_threads(before[0])
         cv2.setNumThreads(before[1])
-
-
-def _peer(name: str, source: str) -> Peer | None:
-    try:
-        return Peer(name, source)
-    except FaceAlbedoError:
-        return None
 
 # %% ../../nbs/08_evaluation/12_speed.ipynb #d4227d23
 def time_rasteriser(mesh: Mesh, size: int, batch: int, peer: Peer | None) -> dict[str, float]:
@@ -95,13 +87,13 @@ def _time_photos(
 
 def score_speed(method: Method, setting: Setting) -> Report:
     "Milliseconds for each job on one thread, and how many times faster than the peer."
-    stone, pytorch3d, data = _peer("stone", STONE), _peer("pytorch3d", PYTORCH3D), setting.path("")
+    stone, pytorch3d, data = installed("stone", STONE), installed("pytorch3d", PYTORCH3D), setting.path("")
     mesh, mesh_name = builtin_head().mean, "built-in head"
     if (data / "ict").exists():
         ict = load_ict(ict_path(data))
         mesh, mesh_name = ict.mean.part(ict.triangles("face")), "ICT face"
         mesh = mesh.moved(mesh.vertices[: mesh.faces.max() + 1])
-    rows = {}
+    rows: dict[str, dict[str, float]] = {}
     with _one_thread(), TemporaryDirectory() as scratch:
         for name in "relit", "london":
             photos = setting.some(find_photos(setting.path(f"{name}/{setting.split}")))[:100]

@@ -107,8 +107,8 @@ def skin_part(human: MakeHuman, colour: np.ndarray, rounds: int = 60) -> Part:
     "The head and neck, subdivided, in the linear skin `colour` (3,)."
     body = human.quads["body"]
     segment = human.painted("segmentation/body_parts_segmentation.png", inset=1)
-    corner_paint = {name: sum((segment == code).all(-1) for code in codes) * 1.0 for name, codes in _SEGMENTS.items()}
-    kept = sum(corner_paint.values())[:, 0] > 0
+    corner_paint = {name: (segment[:, :, None] == codes).all(-1).any(-1) * 1.0 for name, codes in _SEGMENTS.items()}
+    kept = np.any(list(corner_paint.values()), (0, 2))
     for _ in range(4):  # rings of neck
         kept = np.isin(body, body[kept]).any(1)
     corner_paint |= {

@@ -59,13 +59,14 @@ class MakeHuman:
         return found
 
 # %% ../../nbs/03_morphable/02_makehuman.ipynb #5bbcd3d0
-_SLIDERS = r"targets/(head|nose|mouth|eyes|cheek|chin|forehead|eyebrows|ears|neck)/(?!head-trans|head-angle|neck-trans|measure-neck-h|.-ear-shape)[^/]*"
+_FEATURES = "head|nose|mouth|eyes|cheek|chin|forehead|eyebrows|ears|neck"
+_SLIDERS = rf"targets/({_FEATURES})/(?!head-trans|head-angle|neck-trans|measure-neck-h|.-ear-shape)[^/]*"
 
 
 def _smooth_fields(points: np.ndarray, count: int, reach: float, rng: np.random.Generator) -> np.ndarray:
     frequencies, phases = rng.normal(size=(3, 300)) / reach, rng.uniform(0, 2 * np.pi, 300)
     amounts = rng.normal(size=(count, 300, 3)).astype(np.float32) / np.float32(300**0.5)
-    mirror = np.float32([-1, 1, 1])
+    mirror = np.array([-1, 1, 1], np.float32)
     waves, mirrored = (np.cos(side @ frequencies + phases).astype(np.float32) for side in (points, points * mirror))
     return waves @ amounts + mirrored @ amounts * mirror
 

@@ -92,7 +92,7 @@ def _close_lips(photo: np.ndarray, face: Landmarks) -> Landmarks:
     return Landmarks(points, face.logit)
 
 # %% ../../nbs/04_perception/04_landmarks.ipynb #8925f7a6
-_LEAST_LOGIT = 0.0
+_SURE_LOGIT = 12
 
 
 def _faces_in(photo: np.ndarray, views: list[tuple[Frame, str]], strict: bool) -> list[Landmarks]:
@@ -100,9 +100,18 @@ def _faces_in(photo: np.ndarray, views: list[tuple[Frame, str]], strict: bool) -
     for view, detector in views:
         for box in detect(photo, view, detector, 0.7 if strict else 0.5):
             face = locate(photo, locate(photo, box).frame)
-            if face.logit > (8 if strict else _LEAST_LOGIT):
+            if face.logit > (8 if strict else 0):
                 faces.append(face)
     return faces
+
+
+def _largest(faces: list[Landmarks]) -> Landmarks:
+    "The most convincing reading of the largest face."
+    largest = max(faces, key=lambda face: face.frame.side).frame
+    return max(
+        (face for face in faces if math.dist(face.frame.centre, largest.centre) < largest.side / 2),
+        key=lambda face: face.logit,
+    )
 
 
 def find_face(photo: np.ndarray) -> Landmarks:
@@ -110,7 +119,10 @@ def find_face(photo: np.ndarray) -> Landmarks:
     faces: list[Landmarks] = []
     for number, views in enumerate(search_rounds(*photo.shape[:2])):
         faces += _faces_in(photo, views, strict=number > 1)
-        # The near detector may miss the largest face of a group, so it has the last word only on a portrait.
-        if faces and (number > 0 or faces[0].frame.side > 0.3 * max(photo.shape)):
-            return _close_lips(photo, max(faces, key=lambda face: face.frame.side))
+        if faces:
+            face = _largest(faces)
+            # The near detector may miss the largest face of a group, and takes an upturned face for a doubtful upright one.
+            portrait = face.frame.side > 0.3 * max(photo.shape)
+            if number > 1 or (face.logit > _SURE_LOGIT and (portrait or number > 0)):
+                return _close_lips(photo, face)
     raise PhotoError("no face found")

@@ -75,7 +75,7 @@ class Experiment:
         "Where to write a weight file: the run's folder, or the package if `publish` is set."
         return (WEIGHTS if self.publish else self.folder) / f"{name}.safetensors"
 
-    def record(self, figures: Mapping[str, Any]) -> Path:
+    def record(self, figures: Mapping[str, Any], name: str | None = None) -> Path:
         "Write figures with their commit, seed and hardware. `publish` puts them in `results/`, which the docs read."
         settings = {key: value for key, value in self.settings.items() if key not in ("data", "out", "publish")}
         record = {
@@ -85,6 +85,6 @@ class Experiment:
             **settings,
             "figures": figures,
         }
-        path = CHECKOUT / "results" / f"{self.name}.json" if self.publish else self.folder / "figures.json"
+        path = (CHECKOUT / "results" if self.publish else self.folder) / f"{name or self.name}.json"
         write_file(path, (json.dumps(record, indent=1, default=float) + "\n").encode())
         return path

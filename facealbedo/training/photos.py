@@ -51,8 +51,8 @@ def surface(crop: np.ndarray, frame: Frame, face: Landmarks) -> tuple[np.ndarray
     ].numpy()
     covered, cheeks, openings, front = drawn[..., 3:].transpose(2, 0, 1)
 
-    normals = _spread(drawn[..., :3], covered[..., None], face.frame.side / frame.side * size / 50) + np.float32(
-        [0, 0, 1e-2]
+    normals = _spread(drawn[..., :3], covered[..., None], face.frame.side / frame.side * size / 50) + np.array(
+        [0, 0, 0.01], np.float32
     )
     linear = cv2.GaussianBlur(decode(crop), (0, 0), size / 250) + 0.002
     cheek = np.tensordot(cheeks + 1e-9, linear, 2) / (cheeks + 1e-9).sum()

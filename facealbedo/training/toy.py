@@ -39,6 +39,8 @@ def toy_environment(rng: np.random.Generator) -> np.ndarray:
 
 def toy_data(folder: Path) -> Path:
     "Fill `folder` with `london`, `fairface`, `pairs`, `environments`, `relit` and `retoned`, and return it."
+    if (folder / "retoned/reference.csv").exists():
+        return folder
     rng = np.random.default_rng(0)
     tables: dict[str, list[dict]] = {"london/people": [], "relit/reference": [], "retoned/reference": []}
     for split in "train", "test":

@@ -1,0 +1,21 @@
+name: demo
+on:
+  push:
+    branches: [main]
+permissions:
+  contents: read
+jobs:
+  install:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install . scikit-image
+      - run: python -c "from skimage import data, io; io.imsave('astronaut.png', data.astronaut())"
+      - run: facealbedo estimate astronaut.png --out out

@@ -1,0 +1,57 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+from skimage.data import astronaut
+
+import facealbedo
+from facealbedo.core.assets import assets_folder
+from facealbedo.evaluation.toy import toy_benchmark_data
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the user's downloads, but leave nothing else in their cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FACEALBEDO_ASSETS", str(assets_folder()))
+        patch.setenv("FACEALBEDO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("FACEALBEDO_DATA"):
+        pytest.skip("needs FACEALBEDO_DATA")
+    return Path(os.environ["FACEALBEDO_DATA"])
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return toy_benchmark_data(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def face():
+    return facealbedo.estimate(astronaut())
+
+
+@pytest.fixture
+def photo(tmp_path):
+    Image.fromarray(astronaut()).save(tmp_path / "astronaut.jpg", quality=95)
+    return tmp_path / "astronaut.jpg"
+
+
+@pytest.fixture(scope="session")
+def command():
+    def run(*arguments, **options):
+        program = Path(sys.executable).with_name("facealbedo")
+        return subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, **options)
+
+    return run
