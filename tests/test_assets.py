@@ -8,6 +8,7 @@ import pytest
 
 from facealbedo.core import assets
 from facealbedo.core.files import FaceAlbedoError
+from facealbedo.core.weights import read_weights
 
 WHEEL = "toy-1.0-py3-none-any.whl"
 
@@ -65,4 +66,4 @@ def test_a_failed_download_says_what_to_do_and_keeps_the_password(served):
 def test_damaged_weights_are_named(tmp_path):
     (tmp_path / "net.safetensors").write_bytes(b"junk")
     with pytest.raises(FaceAlbedoError, match=r"net\.safetensors is missing or damaged"):
-        assets.read_weights(tmp_path / "net.safetensors")
+        read_weights(tmp_path / "net.safetensors")

@@ -3,7 +3,7 @@ import json
 import papermill
 import pytest
 
-from facealbedo.core.assets import read_weights
+from facealbedo.core.weights import read_weights
 from facealbedo.training.experiment import CHECKOUT
 
 NOTEBOOKS = {path.stem: path for path in (CHECKOUT / "nbs/experiments").glob("*.ipynb")}

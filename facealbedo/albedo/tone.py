@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.assets import WEIGHTS
 from ..core.colour import SkinTone, ita
+from ..core.weights import WEIGHTS, load_network
 from ..perception.landmarks import Landmarks
-from ..perception.resnet import ResNet18, load_network
+from ..perception.resnet import ResNet18
 
 # %% ../../nbs/06_albedo/02_tone.ipynb #ed8cccff
 TONE_SIZE = 112

@@ -18,7 +18,7 @@ from PIL import Image
 from ..app.face import Face
 from ..core.colour import SkinTone, decode, encode, linear_to_lab, skin_type
 from ..core.files import FaceAlbedoError, write_file
-from ..core.photo import PhotoError, read_photo
+from ..core.photo import read_named, read_photo
 from ..core.pictures import file_bytes
 from .methods import Method, Setting, progress, unsuitable
 from .report import Report, fairness
@@ -42,14 +42,6 @@ def fair_keys(folder: Path) -> list[str]:
         raise FaceAlbedoError(f"{folder} has no validation_crop_files.txt or test_crop_files.txt")
     lines = filter(None, map(str.strip, listing.read_text("utf-8-sig").splitlines()))
     return ["/".join(PureWindowsPath(line.removesuffix(".png")).parts[-2:]) for line in lines]
-
-
-def _read(path: Path, size: int | None = None) -> np.ndarray:
-    try:
-        picture = read_photo(path)
-    except PhotoError as error:
-        raise FaceAlbedoError(f"{path}: {error}") from error
-    return cv2.resize(picture, (size, size), interpolation=cv2.INTER_AREA) if size else picture
 
 
 @cache
@@ -77,13 +69,13 @@ def _summarise(rows: pd.DataFrame) -> dict[str, float]:
 
 def score_maps(name: str, root: Path, method: Method, setting: Setting, note: str = "") -> Report:
     "Score a folder in FAIR's layout. With `out`, the maps are written as FAIR's submissions are."
-    folder, mask = root / "validation_set", _read(root / MASK_FILE)[..., 0] > 127
+    folder, mask = root / "validation_set", read_named(root / MASK_FILE)[..., 0] > 127
     rows = []
     for key in progress(setting.some(fair_keys(folder)), name):
-        truth, answer = (
-            _read(folder / "crop-albedos" / f"{key}.png", len(mask))[mask],
-            method(folder / "crops" / f"{key}.png", key),
-        )
+        truth = cv2.resize(
+            read_named(folder / "crop-albedos" / f"{key}.png"), mask.shape, interpolation=cv2.INTER_AREA
+        )[mask]
+        answer = method(folder / "crops" / f"{key}.png", key)
         row = {
             "person": key,
             "group": skin_type(map_ita(truth)),

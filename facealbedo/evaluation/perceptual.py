@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from skimage.metrics import structural_similarity
 
-from ..core.assets import asset_path, read_weights
+from ..core.assets import asset_path
+from ..core.weights import read_weights
 
 # %% ../../nbs/08_evaluation/08_perceptual.ipynb #f96f55b3
 def masked_ssim(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:

@@ -19,8 +19,7 @@ from ..morphable.model import SurfacePoints
 # %% ../../nbs/08_evaluation/06_skin_maps.ipynb #cbc0ec4b
 def landmark_uvs(mesh: Mesh, landmarks: SurfacePoints) -> np.ndarray:
     "Where (68, 2) the landmarks are in the mesh's map."
-    vertex_uvs = mesh.uv.new_zeros(len(mesh.vertices), 2).index_put_((mesh.faces,), mesh.uv[mesh.face_uvs])
-    return landmarks.on(vertex_uvs).numpy()
+    return landmarks.on(mesh.vertex_uvs).numpy()
 
 
 def _polygons(outlines: list[np.ndarray], size: int, blur: float) -> np.ndarray:

@@ -35,6 +35,14 @@ class Mesh:
         summed = torch.zeros_like(axes).index_add(-1, self.faces.T.reshape(-1), torch.cat([areas] * 3, -1))
         return (summed * summed.square().sum(-2, keepdim=True).clamp(min=1e-30).rsqrt()).mT
 
+    @property
+    def vertex_uvs(self) -> Tensor:
+        "A UV (V, 2) for each vertex: on a seam, one of its two."
+        last = self.faces.new_zeros(self.vertices.shape[-2]).scatter_reduce(
+            0, self.faces.flatten(), self.face_uvs.flatten(), "amax"
+        )
+        return self.uv[last]
+
     def moved(self, vertices: Tensor) -> "Mesh":
         "The same triangles and UVs on other vertices."
         return replace(self, vertices=vertices)

@@ -6,15 +6,15 @@
 __all__ = ['STUDIO', 'unpack_head', 'builtin_head', 'plain_albedo', 'portrait']
 
 # %% ../../nbs/03_morphable/03_builtin.ipynb #9cfebd13
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..core.assets import WEIGHTS, read_weights
+from ..core.weights import WEIGHTS, dequantise, read_weights
 from ..graphics.camera import Camera, pose
 from ..graphics.light import make_light
 from ..graphics.render import Mesh, Rendering, render
@@ -22,7 +22,7 @@ from .model import MorphableModel, SurfacePoints
 
 # %% ../../nbs/03_morphable/03_builtin.ipynb #9705a315
 def unpack_head(tensors: dict[str, Tensor], metadata: dict[str, str]) -> MorphableModel:
-    "The model held by a head file's contents."
+    "The model held by a head file's contents, with its paint for a texture."
     stored = {name: tensor.float() if tensor.is_floating_point() else tensor.long() for name, tensor in tensors.items()}
     smooth = sparse.csr_array(tuple(stored[f"smooth.{part}"].numpy() for part in ("data", "indices", "indptr")))
 
@@ -34,25 +34,29 @@ def unpack_head(tensors: dict[str, Tensor], metadata: dict[str, str]) -> Morphab
         fine("identity"),
         fine("expression"),
         tuple(metadata["expressions"].split()),
-        stored["texture_mean"],
-        stored["texture_basis"],
+        stored["paint"],
+        torch.zeros(0, *stored["paint"].shape),
         SurfacePoints(stored["landmarks.corners"], stored["landmarks.weights"]),
         SurfacePoints(stored["dense.corners"], stored["dense.weights"]),
         stored["dense.bias"],
         {name.removeprefix("mask."): mask for name, mask in stored.items() if name.startswith("mask.")},
+        stored["paint"],
     )
 
 
 @cache
-def builtin_head(path: Path = WEIGHTS / "head.safetensors") -> MorphableModel:
+def builtin_head() -> MorphableModel:
     "The shipped head, loaded once."
-    return unpack_head(*read_weights(path))
+    texture = dequantise(read_weights(WEIGHTS / "texture.safetensors")[0])
+    head = unpack_head(*read_weights(WEIGHTS / "head.safetensors"))
+    return replace(head, texture_mean=texture["mean"].float(), texture_basis=texture["basis"][:, 0])
 
 # %% ../../nbs/03_morphable/03_builtin.ipynb #ad1a7267
 def plain_albedo(head: MorphableModel, skin: Tensor) -> Tensor:
-    "The mean texture (..., V, 3) with its cheeks at the linear colour `skin` (..., 3)."
-    cheeks = head.masks["cheeks"] @ head.texture_mean / head.masks["cheeks"].sum()
-    return head.texture_mean * (skin / cheeks)[..., None, :] ** head.masks["pigment"][:, None]
+    "The head's paint (..., V, 3) with its cheeks at the linear colour `skin` (..., 3)."
+    paint = head.texture_mean if head.paint is None else head.paint
+    cheeks = head.masks["cheeks"] @ paint / head.masks["cheeks"].sum()
+    return paint * (skin / cheeks)[..., None, :] ** head.masks["pigment"][:, None]
 
 
 STUDIO = make_light((0.4, 0.5, 1), 0.6, 0.5)

@@ -62,6 +62,7 @@ class MorphableModel:
     dense_landmarks: SurfacePoints | None = None  # FaceMesh's 468, where known
     dense_bias: Tensor | float = 0.0  # (468, 3) metres: how far from those points FaceMesh reports them, on average
     masks: dict[str, Tensor] = field(default_factory=dict)  # named regions, (V,) in 0..1
+    paint: Tensor | None = None  # (V, 3) linear: even skin with drawn brows, lips, eyes and teeth
 
     @cached_property
     def layout(self) -> list[int]:

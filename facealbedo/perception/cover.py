@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.assets import WEIGHTS
+from ..core.weights import WEIGHTS, load_network
 from .landmarks import Landmarks, brighten
-from .resnet import ResNet18, load_network
+from .resnet import ResNet18
 
 # %% ../../nbs/04_perception/08_cover.ipynb #41a68e16
 COVER_SIZE = 128

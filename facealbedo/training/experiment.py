@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..core.assets import WEIGHTS
 from ..core.files import FaceAlbedoError, write_file
+from ..core.weights import WEIGHTS
 
 # %% ../../nbs/05_training/01_experiment.ipynb #fb68f091
 CHECKOUT = WEIGHTS.parents[1]

@@ -22,8 +22,8 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
 from tqdm.auto import tqdm
 
-from ..core.assets import read_weights, write_weights
 from ..core.files import FaceAlbedoError
+from ..core.weights import read_weights, write_weights
 
 # %% ../../nbs/05_training/05_loop.ipynb #265cc8ac
 Batch = dict[str, Tensor]
