@@ -22,7 +22,7 @@ from ..graphics.camera import rotation
 from ..graphics.light import shade
 from ..perception.align import Frame
 from ..perception.resnet import scaled_adam
-from ..training.corrupt import add_noise, paint_shape
+from ..training.corrupt import add_noise, compress, paint_shape
 from ..training.loop import Batch, Task
 from ..training.photos import PhotoSet
 
@@ -86,15 +86,29 @@ class Source:
     lights: Sequence[Tensor] = ()
 
 
+def _resaved(picture: np.ndarray, kind: str | None, rng: np.random.Generator) -> np.ndarray:
+    size = int(TONE_SIZE * rng.uniform(1, 1.8))
+    picture = cv2.resize(picture, (size, size), interpolation=cv2.INTER_CUBIC)
+    frame = Frame(tuple(size * rng.normal(0.5, 0.006, 2)), size * rng.normal(0.99, 0.008), rng.normal(0, 0.01))
+    return frame.crop(compress(picture, kind, int(rng.integers(60, 96))) if kind else picture, TONE_SIZE)
+
+
 @dataclass(frozen=True)
 class ToneExamples:
     sources: Sequence[Source]
     spread: float
+    twins: bool = False
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         source = self.sources[rng.choice(len(self.sources), p=[source.chances.sum() for source in self.sources])]
         index = int(rng.choice(len(source.photos), p=source.chances / source.chances.sum()))
         picture, lab = vary(source.photos[index], source.lab[index], source.lights, self.spread, rng)
+        if self.twins:
+            return {
+                "picture": _resaved(picture, None, rng),
+                "twin": _resaved(picture, rng.choice(["JPEG", "WEBP"]), rng),
+                "lab": lab,
+            }
         return {"picture": picture, "lab": lab}
 
 # %% ../../nbs/06_albedo/03_tone_training.ipynb #e2f7be72
@@ -113,11 +127,14 @@ class ToneTask(Task):
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
         lab, expected = self.network(batch["picture"] / 255)
         error = (_angle(lab) - _angle(batch["lab"])).abs()
-        return {
+        losses = {
             "colour": (lab - batch["lab"]).abs().mean() / 3,
             "angle": error.mean() / 15,
             "interval": 0.3 * (error.detach() / expected + expected.log()).mean(),
         }
+        if "twin" in batch:
+            losses["agreement"] = (_angle(self.network(batch["twin"] / 255)[0]) - _angle(lab)).abs().mean() / 12
+        return losses
 
     def picture(self, batch: Batch) -> np.ndarray:
         pictures = batch["picture"][:8]
