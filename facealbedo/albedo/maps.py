@@ -44,19 +44,19 @@ def fuse(photos: Sequence[np.ndarray]) -> np.ndarray:
 # %% ../../nbs/06_albedo/07_maps.ipynb #40b6bb7e
 def _regions() -> dict[str, np.ndarray]:
     head = builtin_head()
-    x, y, _ = (head.mean.vertices - head.landmarks.on(head.mean.vertices)[36:48].mean(0)).numpy().T * 1000
-    lips = atlas(head.mean, COARSE_SIZE)(head.masks["lips"])
-    heights = {
+    x, y, _ = (
+        head.mean.vertices - head.landmarks.on(head.mean.vertices)[36:48].mean(0)
+    ).numpy().T * 1000  # mm from the eyes
+    masks = {
         "brows": ramp(y, 6, 12),
         "mouth": ramp(y, -40, -58),
-        "forehead": ramp(y, 10, 45),
-        "chin": ramp(y, -72, -95) * ramp(np.abs(x), 45, 20),
+        "forehead": ramp(np.hypot(x / 1.8, y - 42), 45, 8),
+        "chin": ramp(np.hypot(x / 1.4, y + 98), 28, 5),
     }
-    regions = {
+    return {
         name: atlas(head.mean, COARSE_SIZE)(torch.from_numpy(mask) * head.masks["face"] * head.masks["pigment"])
-        for name, mask in heights.items()
+        for name, mask in masks.items()
     }
-    return regions | {"lips": ramp(blur(lips, 2.5), 0.02, 0.3)}
 
 
 def extend(
@@ -70,7 +70,8 @@ def extend(
     tones = np.stack([cheek_colour(head, each) for each in people])
     angles = ita(linear_to_lab(tones))
     crowding = np.exp(-0.5 * ((angles[:, None] - angles) / 20) ** 2).sum(1)
-    for cheek, forehead, chin in spread_over_types(measured, count, rng):
+    hues = np.degrees(np.arctan2(*linear_to_lab(measured[:, 0]).T[:0:-1]))
+    for cheek, forehead, chin in spread_over_types(measured[(hues > 42) & (hues < 64)], count, rng):
         chances = np.exp(-0.5 * ((angles - ita(linear_to_lab(cheek))) / 28) ** 2) / np.sqrt(crowding)
         donors = [
             cv2.transform(decode(people[k][:, :: rng.choice([1, -1])]), np.diag(1 / tones[k]))
@@ -80,9 +81,11 @@ def extend(
         for donor, region in zip(donors[1:], ("brows", "mouth")):
             if rng.random() < 0.6:
                 detail = blend(donor, detail, regions[region])
+        # Limited, because a reading may include stubble, which the donors bring anyway.
+        changes = [0.12 * np.tanh(np.log(site / cheek) / 0.12) for site in (forehead, chin)]
         colour = (
             cheek
-            * (forehead / cheek) ** regions["forehead"][..., None]
+            * np.exp(changes[0] * regions["forehead"][..., None] + changes[1] * regions["chin"][..., None])
             * (chin / cheek) ** (regions["chin"] * (1 - regions["lips"]))[..., None]
         )
         yield encode(with_plain_openings(detail * cv2.resize(colour.astype(np.float32), (MAP_SIZE, MAP_SIZE))))
