@@ -83,11 +83,7 @@ def extend(
                 detail = blend(donor, detail, regions[region])
         # Limited, because a reading may include stubble, which the donors bring anyway.
         changes = [0.12 * np.tanh(np.log(site / cheek) / 0.12) for site in (forehead, chin)]
-        colour = (
-            cheek
-            * np.exp(changes[0] * regions["forehead"][..., None] + changes[1] * regions["chin"][..., None])
-            * (chin / cheek) ** (regions["chin"] * (1 - regions["lips"]))[..., None]
-        )
+        colour = cheek * np.exp(changes[0] * regions["forehead"][..., None] + changes[1] * regions["chin"][..., None])
         yield encode(with_plain_openings(detail * cv2.resize(colour.astype(np.float32), (MAP_SIZE, MAP_SIZE))))
 
 # %% ../../nbs/06_albedo/07_maps.ipynb #f9acd15d
