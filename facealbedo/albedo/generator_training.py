@@ -40,15 +40,11 @@ class MapSet:
         self.lab = linear_to_lab(self.tones).astype(np.float32)
         small = (cv2.resize(decode(each), (SKETCH, SKETCH), interpolation=cv2.INTER_AREA) for each in maps)
         detail = np.stack([detail_of(*each) for each in zip(small, self.tones)])
-        skin = cv2.erode(atlas(head.mean, SKETCH)(head.masks["pigment"]), np.ones((3, 3)), borderValue=0)
-        skin[int(0.89 * SKETCH) :] = 0  # the strip of eyes and teeth
-        variation = blur(detail.std(0).mean(0) * skin, 1)
-        zone = (
-            ramp(variation, 0.008, 0.025)
-            * atlas(head.mean, SKETCH)(head.masks["pigment"])
-            * (skin + atlas(head.mean, SKETCH)(head.masks["face"] * head.masks["pigment"])).clip(max=1)
-        )
-        self.zone, self.interest = np.minimum(zone, zone[:, ::-1]), variation + 1e-9
+        inside = np.zeros((SKETCH, SKETCH), np.float32)
+        inside[1 : int(0.88 * SKETCH), 1:-1] = 1  # not the cut at the back of the head, nor the strip of eyes and teeth
+        variation = blur(detail.std(0).mean(0) * inside, 1) * inside
+        self.zone = ramp(np.minimum(variation, variation[:, ::-1]), 0.008, 0.025)
+        self.interest = variation * atlas(head.mean, SKETCH)(head.masks["pigment"]).clip(0, 1) + 1e-9
         self.detail = detail * self.zone
 
 
@@ -148,9 +144,9 @@ class GeneratorTask(Task):
             places = generator.enlarger.places.flatten(2)[0][:, batch["texels"]].transpose(0, 1)
             edge = _MARGIN * ENLARGEMENT
             detail = generator.enlarger(batch["coarse"], places)[..., edge:-edge, edge:-edge] * batch["zone"]
-            return detail, 20 * functional.avg_pool2d(detail - batch["real"], 4).abs().mean()
+            return detail, _distance(detail - batch["real"], 8, 25) + _distance(detail - batch["real"], 4, 8)
         detail = generator.coarse(batch["lab"], batch["code"])
-        strayed = 40 * functional.avg_pool2d(detail - generator.sketch(batch["lab"], batch["code"]), 8).abs().mean()
+        strayed = _distance(detail - generator.sketch(batch["lab"], batch["code"]), 8, 12)
         return generator.enlarge(detail) if self.stage == "whole" else detail, strayed
 
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
@@ -158,13 +154,13 @@ class GeneratorTask(Task):
             weight.requires_grad_(phase == 1)
         if phase == 0:
             detail, strayed = self.draw(batch)
-            features = self.discriminator.features(self.augment(pictures_of(detail, batch["tone"])))
+            features = self.discriminator.features(self.augment(_nudged(pictures_of(detail, batch["tone"]))))
             self._fakes = [each.detach() for each in features]  # the discriminator learns from these same fakes
             return {"fooling": _doubt(self.discriminator(features), 1), "anchor": strayed}
 
         self.step += 1
         penalise = self.discriminator.penalised and int(self.step) % _PENALTY_EVERY == 0
-        real = self.augment(pictures_of(batch["real"], batch["tone"])).requires_grad_(penalise)
+        real = self.augment(_nudged(pictures_of(batch["real"], batch["tone"]))).requires_grad_(penalise)
         logits = self.discriminator(self.discriminator.features(real))
         self.augment.adapt(logits)
         losses = {"real": _doubt(logits, 1), "fake": _doubt(self.discriminator(self._fakes), -1)}
@@ -179,6 +175,16 @@ class GeneratorTask(Task):
             for detail in (batch["real"], self.draw(batch)[0])
         ]
         return np.asarray(sheet([*rows[0], *rows[1]], size=128, columns=len(rows[0])))
+
+
+def _distance(difference: Tensor, pool: int, weight: float) -> Tensor:
+    return weight * functional.avg_pool2d(difference, pool).abs().mean()
+
+
+def _nudged(pictures: Tensor) -> Tensor:
+    "Shift by up to four texels. A discriminator whose strides line up with the generator's is blind to its grid."
+    size, (top, left) = pictures.shape[-1], torch.randint(9, (2,)).tolist()
+    return functional.pad(pictures, [4] * 4, "reflect")[..., top : top + size, left : left + size]
 
 
 def _doubt(logits: list[Tensor], sign: int) -> Tensor:
