@@ -55,7 +55,8 @@ def _regions(head: MorphableModel) -> dict[str, np.ndarray]:
     x, y, _ = (head.mean.vertices - head.landmarks.on(head.mean.vertices)[36:48].mean(0)).numpy().T * 1000
     hairy = np.maximum(ramp(y, 20, 28), ramp(np.abs(x) + 0.3 * y.clip(max=0), 46, 56))  # above the brows, and the sides
     masks = head.masks | {"hairy": torch.from_numpy(hairy), "upper": torch.from_numpy(ramp(y, -45, -25))}
-    return {name: atlas(head.mean, COARSE_SIZE)(mask)[..., None] for name, mask in masks.items()}
+    regions = {name: atlas(head.mean, COARSE_SIZE)(mask)[..., None] for name, mask in masks.items()}
+    return regions | {"features": ramp(blur(1 - regions["skin"], 3), 0.02, 0.25)}
 
 
 @cache
@@ -174,7 +175,7 @@ def separate(
     coarse, albedo = seen * gain, cv2.multiply(sharp, _resized(gain, MAP_SIZE))
 
     trust = blur(cv2.erode(trust, np.ones((3, 3))), 1.5)[..., None] * regions["skin"] + trust * (1 - regions["skin"])
-    mirrored = (trust[:, ::-1] - trust).clip(min=0) * (1 - openings)
+    mirrored = (trust[:, ::-1] - trust).clip(min=0) * (1 - openings) * regions["features"]
     known = trust + mirrored
     filling = fill(head, tone, coarse, trust)
     tint = (

@@ -9,7 +9,6 @@ __all__ = ['LATENT', 'MODES', 'SKETCH', 'ENLARGEMENT', 'Refiner', 'Enlarger', 'G
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional

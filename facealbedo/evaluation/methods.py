@@ -34,8 +34,8 @@ from ..morphable.builtin import plain_albedo
 from ..morphable.fit import fit_pose
 from ..morphable.model import MorphableModel
 from ..morphable.transfer import read_marked_mesh
-from ..perception.landmarks import Landmarks
-from ..training.photos import PhotoSet, describe, surface
+from ..perception.landmarks import cheek_pixels
+from ..training.photos import PhotoSet, describe
 from ..training.sets import read_table
 
 # %% ../../nbs/08_evaluation/03_methods.ipynb #e258365d
@@ -84,10 +84,6 @@ def _exactly(lab: np.ndarray) -> SkinTone:
     return SkinTone(tuple(lab.tolist()), np.nan, np.nan)
 
 
-def _cheek_pixels(photo: np.ndarray, face: Landmarks) -> SkinTone:
-    return _exactly(linear_to_lab(surface(face.portrait.crop(photo, 160), face.portrait, face)[2]))
-
-
 def _plain_texture(unwrapped: Unwrapped, head: MorphableModel, tone: np.ndarray) -> Separated:
     return replace(
         separate(unwrapped, head, tone),
@@ -118,7 +114,7 @@ def _stone(_: Setting) -> Callable[[Path], SkinTone | None]:
 
 BUILT_IN: dict[str, Callable[[Setting], Pipeline | Callable[[Path], Any]]] = {
     "default": lambda _: Pipeline(),
-    "cheek": lambda _: Pipeline(skin_tone=_cheek_pixels),
+    "cheek": lambda _: Pipeline(skin_tone=lambda photo, face: _exactly(linear_to_lab(cheek_pixels(photo, face)))),
     "constant": lambda _: Pipeline(skin_tone=lambda *_: _exactly(np.array([58.0, 12, 16]))),
     "mean-head": lambda _: Pipeline(
         lambda head, photo, face: fit_pose(head, head.mean.vertices, face.points, photo.shape[:2]),

@@ -94,12 +94,8 @@ def results_page(folder: Path) -> str:
     for name, record in records.items():
         tables = {title: value for title, value in record["figures"].items() if isinstance(value, dict)}
         values = {title: {"value": value} for title, value in record["figures"].items() if title not in tables}
-        parts += [
-            f"## {name}",
-            _markdown(values, "figure"),
-            *(_markdown(rows, title) for title, rows in tables.items()),
-            _provenance(record),
-        ]
+        tables = ({"figure": values} if values else {}) | tables
+        parts += [f"## {name}", *(_markdown(rows, title) for title, rows in tables.items()), _provenance(record)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -65,7 +65,11 @@ def _openings(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     head = builtin_head()
     pigment = atlas(head.mean, size)(head.masks["pigment"]).ravel()
     texels = np.flatnonzero(pigment < 0.999)
-    return texels, pigment[texels, None], atlas(head.mean, size)(head.paint).reshape(-1, 3)[texels]
+    return (
+        texels,
+        pigment[texels, None],
+        atlas(head.mean, size)(plain_albedo(head, torch.tensor([0.35, 0.2, 0.15]))).reshape(-1, 3)[texels],
+    )
 
 
 def with_plain_openings(linear: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from torch import Tensor
 from ..core.colour import LUMINANCE, decode, encode
 from ..graphics.light import environment_light, shade
 from ..graphics.render import sample
-from ..perception.landmarks import find_face
+from ..perception.landmarks import cheek_pixels, find_face
 from ..perception.litert import person_mask
 from .photos import surface
 
@@ -52,11 +52,11 @@ class Sitter:
         face = find_face(photo)
         frame = face.frame.scaled(2.0)
         crop = frame.crop(photo, size)
-        normals, skin, cheek = surface(crop, frame, face)
+        normals, skin, _ = surface(crop, frame, face)
         person = (cv2.resize(person_mask(crop), (size, size)) * 5 - 3.8).clip(
             0, 1
         )  # tight, to leave no halo of studio wall
-        return cls(decode(crop), normals, person[..., None], skin[..., None], cheek)
+        return cls(decode(crop), normals, person[..., None], skin[..., None], cheek_pixels(photo, face))
 
     def photograph(self, environment: Tensor, turn: float, stops: float, tone: float = 1.0) -> np.ndarray:
         "A uint8 photo in an environment (H, W, 3) turned by the fraction `turn`, with the skin's reflectance times `tone`."
