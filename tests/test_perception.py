@@ -10,6 +10,7 @@ from skimage import data as pictures
 from facealbedo.core.photo import PhotoError, read_photo
 from facealbedo.perception.align import Frame
 from facealbedo.perception.landmarks import MESH_TO_68, find_face
+from facealbedo.training.corrupt import add_noise
 
 PHOTO = pictures.astronaut()
 
@@ -35,11 +36,12 @@ def scene(*placed):
     [
         (PHOTO[70:180, 175:275], (49, 57)),
         (PHOTO // 8, (224, 127)),
+        (add_noise(PHOTO[20:244, 110:334] // 3, "salt and pepper", 50, np.random.default_rng(0)), (114, 107)),
         (np.rot90(PHOTO, 2).copy(), (288, 385)),
         (scene((2300, 300, 256)), (2412, 364)),
         (scene((100, 100, 700), (1500, 500, 1400)), (2112, 847)),
     ],
-    ids=["tight", "dim", "upside down", "small in a wide scene", "largest of two"],
+    ids=["tight", "dim", "speckled", "upside down", "small in a wide scene", "largest of two"],
 )
 def test_finds_the_face(photo, nose):
     face = find_face(photo)

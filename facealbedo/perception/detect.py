@@ -33,8 +33,8 @@ def detect(
     view: Frame,  # the part to search
     detector: str = "near_detector",  # or "far_detector"
     threshold: float = 0.5,
-) -> list[tuple[Frame, float]]:
-    "A frame round each likely face in the view, turned so that its eyes are level, and the face's logit."
+) -> list[Frame]:
+    "A frame round each likely face in the view, turned so that its eyes are level."
     network = mediapipe(detector)
     offsets, logits = network(view.crop(picture, network.size, fill=0) / np.float32(127.5) - 1)
     chosen = np.flatnonzero(logits[:, 0] > math.log(threshold / (1 - threshold)))
@@ -49,8 +49,7 @@ def detect(
         left &= ~same
         x, y = view.to_photo(centres[same].mean(0))
         across, down = (points[same, 3] - points[same, 2]).mean(0)
-        frame = Frame((x, y), float(sides[same].mean()) * view.side, view.roll + math.atan2(down, across))
-        faces.append((frame, float(logits[chosen[best], 0])))
+        faces.append(Frame((x, y), float(sides[same].mean()) * view.side, view.roll + math.atan2(down, across)))
     return faces
 
 # %% ../../nbs/04_perception/03_detect.ipynb #c6d052d5

@@ -99,10 +99,13 @@ _SURE_LOGIT = 12
 def _faces_in(photo: np.ndarray, views: list[tuple[Frame, str]], strict: bool) -> list[Landmarks]:
     faces: list[Landmarks] = []
     for view, detector in views:
-        for box, logit in detect(photo, view, detector, 0.7 if strict else 0.5):
-            face = locate(photo, locate(photo, box).frame)
-            if face.logit > (8 if strict else 0):
-                faces.append(face)
+        for box in detect(photo, view, detector, 0.7 if strict else 0.5):
+            first = locate(photo, box)
+            second = locate(photo, first.frame)
+            if second.logit > (8 if strict else 0):
+                faces.append(second)
+            elif first.logit > 1 and not strict:  # on a masked face the first answer can lead the second astray
+                faces.append(first)
     return faces
 
 
@@ -126,6 +129,9 @@ def find_face(photo: np.ndarray) -> Landmarks:
             portrait = face.frame.side > 0.3 * max(photo.shape)
             if number > 1 or (face.logit > _SURE_LOGIT and (portrait or number > 0)):
                 return _close_lips(photo, face)
+    despeckled = cv2.medianBlur(photo, 3)
+    if faces := _faces_in(despeckled, next(search_rounds(*photo.shape[:2])), strict=False):
+        return _close_lips(despeckled, _largest(faces))
     raise PhotoError("no face found")
 
 # %% ../../nbs/04_perception/04_landmarks.ipynb #2353f699
