@@ -20,7 +20,7 @@ demo: .venv/runtime
 
 test: .venv/everything
 	$(BIN)/pytest
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2 $(if $(FACEALBEDO_DATA),--flags notest)
 
 lint: .venv/everything
 	$(BIN)/ruff check
@@ -31,6 +31,7 @@ lint: .venv/everything
 export: .venv/everything
 	find facealbedo -name '*.py' -delete
 	$(BIN)/nbdev-export
+	$(BIN)/jupyter nbconvert --log-level WARN --to markdown --stdout nbs/index.ipynb > README.md
 
 results: .venv/everything
 	mkdir -p runs

@@ -51,7 +51,7 @@ def summarise_tone(rows: pd.DataFrame) -> dict[str, float]:
 # %% ../../nbs/08_evaluation/04_tone.ipynb #cd7f10fe
 def _references(name: str, setting: Setting) -> pd.DataFrame:
     table = read_table(setting.path(f"{name}/reference.csv"), "file", "person", "split", "ita")
-    table = table[table.split.str.lower() == setting.split].assign(file=lambda table: table.file.str.replace("\\", "/"))
+    table = table[table.split == setting.split].assign(file=lambda table: table.file.str.replace("\\", "/"))
     return table[table.person.isin(setting.some(table.person.unique()))]
 
 

@@ -8,13 +8,17 @@ __all__ = ['toy_benchmark_data']
 # %% ../../nbs/08_evaluation/14_toy.ipynb #431fb5f9
 from pathlib import Path
 
+import numpy as np
 import onnx
 from PIL import Image
 
 from ..core.files import write_file
+from ..core.photo import read_photo
 from ..core.pictures import file_bytes
+from .geometry import LONDON_IN_68, LONDON_ROWS
 from .rendered import build_rendered
 from ..morphable.builtin import builtin_head
+from ..perception.landmarks import find_face
 from ..training.sets import environment_files
 from ..training.skin import SKETCHED_SKIN
 from ..training.toy import toy_data
@@ -34,4 +38,7 @@ def toy_benchmark_data(folder: Path) -> Path:
     build_rendered(folder / "rendered/test", builtin_head(), SKETCHED_SKIN, environments, 2, [0], samples=4)
     write_file(folder / "occluders/masks/card.png", file_bytes(Image.new("RGBA", (40, 30), "lightblue")))
     write_file(folder / "models/recogniser_mfn.onnx", onnx.parser.parse_model(_SHRINKER).SerializeToString())
+    points = np.zeros((189, 2))
+    points[LONDON_ROWS] = find_face(read_photo(folder / "london/test/test0_front.png")).points68[LONDON_IN_68]
+    np.savetxt(folder / "london/test/test0_front.txt", points)
     return folder

@@ -106,13 +106,13 @@ def read_table(path: Path, *columns: str, optional: str = "") -> pd.DataFrame:
         raise FaceAlbedoError(f"{path} has no column {', '.join(missing)} in its first row")
     table = table.loc[(table != "").any(axis=1), [column.casefold() for column in columns]].set_axis(columns, axis=1)
     for column in columns:
-        values = (
-            table[column] if column in ("person", "split", "file") else pd.to_numeric(table[column], errors="coerce")
-        )
-        if (bad := (values.isna() | (values == "")) & ((table[column] != "") | (column != optional))).any():
+        values, wanted = table[column].where(table[column] != ""), "filled in"
+        if column == "split":
+            values, wanted = values.str.lower().where(lambda split: split.isin(["train", "test"])), "train or test"
+        elif column not in ("person", "file"):
+            values, wanted = pd.to_numeric(values, errors="coerce"), "a number such as -12.5"
+        if (bad := values.isna() & ((table[column] != "") | (column != optional))).any():
             row = bad.idxmax()
-            raise FaceAlbedoError(
-                f"{path}, row {row + 2}: {table[column][row]!r} is not a valid {column} (write numbers like -12.5)"
-            )
+            raise FaceAlbedoError(f"{path}, row {row + 2}: {column} must be {wanted}, not {table[column][row]!r}")
         table[column] = values
     return table.reset_index(drop=True)
