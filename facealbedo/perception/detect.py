@@ -53,7 +53,7 @@ def detect(
     return faces
 
 # %% ../../nbs/04_perception/03_detect.ipynb #c6d052d5
-SMALLEST_TILE = 256  # pixels; the far detector finds faces down to about a twelfth of its view
+SMALLEST_TILE = 180  # pixels; the far detector finds faces down to about a twelfth of its view
 MOST_HALVINGS = 4
 
 
