@@ -105,6 +105,14 @@ class Enlarger(nn.Module):
         )
 
 # %% ../../nbs/06_albedo/09_generator.ipynb #1442eff1
+def _without_grid(fine: Tensor) -> Tensor:
+    cells = functional.pixel_unshuffle(fine.contiguous(), ENLARGEMENT)
+    pattern = functional.interpolate(functional.avg_pool2d(cells, 16), scale_factor=16, mode="bilinear").unflatten(
+        1, (3, -1)
+    )
+    return functional.pixel_shuffle(cells - (pattern - pattern.mean(2, keepdim=True)).flatten(1, 2), ENLARGEMENT)
+
+# %% ../../nbs/06_albedo/09_generator.ipynb #1d0a0276
 class Generator(nn.Module):
     "Skin maps from standard normal latents (N, 256). Channels come first here, as convolutions want them."
 
@@ -138,15 +146,17 @@ class Generator(nn.Module):
         detail = self.refiner(self.sketch(lab, code), torch.cat([self.tone_code(lab), code], 1), rng)
         return (detail - (detail.exp() * self.cheeks).sum((2, 3), keepdim=True).log()) * self.zone
 
-    def enlarge(self, detail: Tensor, rng: torch.Generator | None = None) -> Tensor:
-        "Detail (N, 3, 1024, 1024) from coarse detail."
-        fine = self.enlarger(detail, self.enlarger.places.expand(len(detail), -1, -1, -1), rng)
+    def enlarge(self, detail: Tensor, rng: torch.Generator | None = None, grain: float = 1) -> Tensor:
+        "Detail (N, 3, 1024, 1024) from coarse detail, with `grain` times the enlarger's additions."
+        fine = _without_grid(self.enlarger(detail, self.enlarger.places.expand(len(detail), -1, -1, -1), rng))
+        if grain != 1:
+            fine = fine.lerp_(functional.interpolate(detail, scale_factor=ENLARGEMENT, mode="bilinear"), 1 - grain)
         return fine * functional.interpolate(self.zone[None, None], scale_factor=ENLARGEMENT, mode="bilinear")
 
-    def skin(self, lab: Tensor, code: Tensor, rng: torch.Generator | None = None) -> Tensor:
+    def skin(self, lab: Tensor, code: Tensor, rng: torch.Generator | None = None, grain: float = 1) -> Tensor:
         "Linear albedo (N, 1024, 1024, 3) for given tones (N, 3) and codes (N, 253)."
         tone = torch.tensor(lab_to_linear(lab.detach().cpu().numpy())).to(lab)
-        return (self.enlarge(self.coarse(lab, code, rng), rng).exp() * tone[..., None, None]).permute(0, 2, 3, 1)
+        return (self.enlarge(self.coarse(lab, code, rng), rng, grain).exp() * tone[..., None, None]).permute(0, 2, 3, 1)
 
     def forward(self, latent: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return self.skin(self.palette(latent[:, :3]), latent[:, 3:], rng)
