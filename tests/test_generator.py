@@ -64,6 +64,7 @@ def test_samples_have_brows_lips_and_grain_and_no_seam(maps):
         assert np.quantile(brows[:, 0], 0.2) < cheeks[:, 0].mean() - 1.5 and lips[:, 1].mean() > 4
         assert np.abs(np.diff(albedo[..., 1].astype(int), append=0))[region("cheeks")].mean() > 0.5
         assert np.abs(albedo[:900, 0].astype(int) - albedo[:900, -1]).max() <= 1
+        assert np.abs(albedo[:900, 0].astype(int) - albedo[:900, 20]).max() <= 3
 
 
 def test_the_unseen_half_is_completed_from_the_seen(maps):

@@ -151,7 +151,11 @@ class Generator(nn.Module):
         fine = _without_grid(self.enlarger(detail, self.enlarger.places.expand(len(detail), -1, -1, -1), rng))
         if grain != 1:
             fine = fine.lerp_(functional.interpolate(detail, scale_factor=ENLARGEMENT, mode="bilinear"), 1 - grain)
-        return fine * functional.interpolate(self.zone[None, None], scale_factor=ENLARGEMENT, mode="bilinear")
+        # Fade gently to the plain tone, so that no band shows beside the cut at the back of the head.
+        texel = torch.arange(SKETCH, device=fine.device)
+        across, down = torch.minimum(texel, texel.flip(0)) / 16, torch.minimum(texel / 8, (0.88 * SKETCH - texel) / 16)
+        zone = self.zone * across.clamp(0, 1) * down.clamp(0, 1)[:, None]
+        return fine * functional.interpolate(zone[None, None], scale_factor=ENLARGEMENT, mode="bilinear")
 
     def skin(self, lab: Tensor, code: Tensor, rng: torch.Generator | None = None, grain: float = 1) -> Tensor:
         "Linear albedo (N, 1024, 1024, 3) for given tones (N, 3) and codes (N, 253)."
