@@ -28,6 +28,17 @@ _SECTIONS = {
 }
 
 
+_EXPERIMENTS = {
+    "judge_generator": "ID2Albedo's Table 3 on our maps; the paper's own FIDs, on its scans, are 64.7 (plain), 49.3 "
+    "(with ADA) and 42.2. FID and KID use torchvision's Inception-v3 on the face part of each map, against maps made "
+    "from the 25 `london/test` people; `training maps` shows the floor for so few. The nearest-map figures are median "
+    "distances between those features. LPIPS compares each test person's map with its projection, at 512 px.",
+    "train_generator-plain-ada": "The discriminator was seldom sure enough for augmentation to start.",
+    "train_tone": "ITA errors in degrees, over types weighted equally, on `london/train` people held out of training.",
+    "train_cover": "Intersection over union with its own labels, on training faces.",
+}
+
+
 def _number(value: Any) -> str:
     if isinstance(value, str) or pd.isna(value):
         return value if isinstance(value, str) else ""
@@ -95,8 +106,13 @@ def results_page(folder: Path) -> str:
         tables = {title: value for title, value in record["figures"].items() if isinstance(value, dict)}
         values = {title: {"value": value} for title, value in record["figures"].items() if title not in tables}
         tables = ({"figure": values} if values else {}) | tables
-        parts += [f"## {name}", *(_markdown(rows, title) for title, rows in tables.items()), _provenance(record)]
-    return "\n\n".join(parts) + "\n"
+        parts += [
+            f"## {name}",
+            _EXPERIMENTS.get(name, ""),
+            *(_markdown(rows, title) for title, rows in tables.items()),
+            _provenance(record),
+        ]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def results_plot(folder: Path) -> bytes:

@@ -54,7 +54,7 @@ def _nearest_faces(screen: Tensor, faces: Tensor, size: tuple[int, int]) -> Tens
     pixel_nearness = long_nearness.index_select(0, span).addcmul_(
         slope.index_select(0, span), column - long_u.index_select(0, span)
     )
-    image = (triangle.double() / len(faces)).long() if batch > 1 else 0
+    image = (triangle // len(faces)).long() if batch > 1 else 0
     pixel = ((image * height + row.long()) * width).index_select(0, span) + column
     packed = pixel_nearness.view(torch.int32).long() << 32 | (triangle - image * len(faces)).index_select(0, span)
     nearest = torch.full((batch * height * width,), -1, device=device).scatter_reduce_(0, pixel, packed, "amax")
