@@ -39,6 +39,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'facealbedo/albedo/delight.py'),
                                            'facealbedo.albedo.delight._fit_light': ( '06_albedo/delight.html#_fit_light',
                                                                                      'facealbedo/albedo/delight.py'),
+                                           'facealbedo.albedo.delight._gain': ( '06_albedo/delight.html#_gain',
+                                                                                'facealbedo/albedo/delight.py'),
                                            'facealbedo.albedo.delight._luminance': ( '06_albedo/delight.html#_luminance',
                                                                                      'facealbedo/albedo/delight.py'),
                                            'facealbedo.albedo.delight._mean': ( '06_albedo/delight.html#_mean',

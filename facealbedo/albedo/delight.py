@@ -133,9 +133,24 @@ def _dull(albedo: np.ndarray, plain: np.ndarray, pigment: np.ndarray) -> np.ndar
     allowed = np.exp(0.2 * np.tanh(excess / 0.3))
     return (allowed / ratio) ** (ramp(excess, 0, 0.3) * pigment)
 
-# %% ../../nbs/06_albedo/05_delight.ipynb #2aee060c
+# %% ../../nbs/06_albedo/05_delight.ipynb #7900733e
+def _gain(
+    seen: np.ndarray, shading: np.ndarray, plain: np.ndarray, skin: np.ndarray, head: MorphableModel
+) -> np.ndarray:
+    "What multiplies the unwrapped photo into albedo."
+    regions = _regions(head)
+    gain = _even_out(seen / shading / plain, skin, regions) / shading
+    borrowed = np.exp(spread(np.log(gain), skin, 3)).reshape(-1, 3)[_nearest_skin(head)]  # for lips, eyes and teeth
+    gain += (1 - regions["skin"]) * (borrowed - gain)
+    gain *= _tame_hue(seen * gain / plain, regions["pigment"] * (1 - 0.85 * regions["lips"]))
+    matt = regions["pigment"] * (1 - regions["brows"]) * (1 - regions["sockets"]) * (1 - 0.7 * regions["lips"])
+    return gain * _dull(seen * gain, plain, matt)
+
+# %% ../../nbs/06_albedo/05_delight.ipynb #d3fdb27a
 @dataclass(frozen=True)
 class Separated:
+    "A photo's two factors."
+
     albedo: np.ndarray  # (1024, 1024, 3) uint8 sRGB
     light: Tensor  # (9, 3) camera space
     seen: np.ndarray  # (256, 256): 1 where the map comes from the photo, 0 where it is filled in
@@ -156,39 +171,26 @@ def separate(
     unwrapped: Unwrapped, head: MorphableModel, tone: np.ndarray, fill: Callable[..., np.ndarray] = plain_filling
 ) -> Separated:
     "Split an unwrapped photo into light and an albedo map whose cheeks have the linear colour `tone` (3,)."
-    regions, plain_vertices = _regions(head), plain_albedo(head, torch.from_numpy(tone))
-    plain, sharp = atlas(head.mean, COARSE_SIZE)(plain_vertices), decode(unwrapped.pixels)
+    regions, sharp = _regions(head), decode(unwrapped.pixels)
+    plain = atlas(head.mean, COARSE_SIZE)(plain_albedo(head, torch.from_numpy(tone)))
     seen = _resized(sharp, COARSE_SIZE) + np.float32(5e-4)
     shading, trust = _shading_and_trust(seen, plain, unwrapped, regions)
 
     skin = trust * regions["skin"]
     openings = (regions["eyes"] + regions["mouth"]).clip(max=1)
-    gain = _even_out(seen / shading / plain, skin, regions) / shading
-    borrowed = np.exp(spread(np.log(gain), skin, 3)).reshape(-1, 3)[_nearest_skin(head)]  # for lips, eyes and teeth
-    gain += (1 - regions["skin"]) * (borrowed - gain)
-    gain *= _tame_hue(seen * gain / plain, regions["pigment"] * (1 - 0.85 * regions["lips"]))
-    gain *= _dull(
-        seen * gain,
-        plain,
-        regions["pigment"] * (1 - regions["brows"]) * (1 - regions["sockets"]) * (1 - 0.7 * regions["lips"]),
-    )
+    gain = _gain(seen, shading, plain, skin, head)
     coarse, albedo = seen * gain, cv2.multiply(sharp, _resized(gain, MAP_SIZE))
 
     trust = blur(cv2.erode(trust, np.ones((3, 3))), 1.5)[..., None] * regions["skin"] + trust * (1 - regions["skin"])
     mirrored = (trust[:, ::-1] - trust).clip(min=0) * (1 - openings) * regions["features"]
     known = trust + mirrored
     filling = fill(head, tone, coarse, trust)
-    tint = (
-        spread(np.log(coarse / _resized(filling, COARSE_SIZE)), skin, 6)
-        * ramp(blur(known, 12), 0.03, 0.5)
-        * regions["skin"]
-        * blur(regions["face"], 6)
-    )
+    near_seen = ramp(blur(known, 12), 0.03, 0.5) * regions["skin"] * blur(regions["face"], 6)
+    tint = spread(np.log(coarse / _resized(filling, COARSE_SIZE)), skin, 6) * near_seen
     filling = cv2.multiply(filling, _resized(np.exp(tint), MAP_SIZE))
     albedo = blend(blend(cv2.flip(albedo, 1), albedo, mirrored / (known + 1e-6)), filling, known)
 
     correction = tone / albedo.reshape(-1, 3)[_cheek_texels(head, MAP_SIZE)].clip(0, 1).mean(0, dtype=float)
-    light = _fit_light(
-        torch.from_numpy(unwrapped.normals), 1 / (gain * correction.astype(np.float32)), skin
-    )  # of what was taken out
+    taken_out = 1 / (gain * correction.astype(np.float32))
+    light = _fit_light(torch.from_numpy(unwrapped.normals), taken_out, skin)
     return Separated(encode(cv2.transform(albedo, np.diag(correction))), light, trust[..., 0])
