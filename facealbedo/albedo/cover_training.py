@@ -58,11 +58,12 @@ def cover_up(
             tuple(len(cut_out) * rng.normal(0.5, 0.35, 2)), len(cut_out) * rng.uniform(1, 2.2), rng.normal(0, 0.6)
         )
         layer = view.crop(cut_out, size, fill=0)
+        # Half are painted like a hand.
         paint = (
             layer[..., :3]
             if rng.random() < 0.5
             else encode(decode(layer[..., :1]) * record["cheek"] * rng.uniform(0.7, 1.5))
-        )  # like a hand
+        )
         picture = np.where(layer[..., 3:] > 127, paint, picture)
     mask = np.maximum(hair, np.uint8(255) * (picture != record["crop"]).any(2))
     picture = encode(decode(picture) * np.exp(rng.normal(0, 0.35) + rng.normal(0, 0.12, 3)).astype(np.float32))

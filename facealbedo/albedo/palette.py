@@ -33,9 +33,8 @@ class Palette(nn.Module):
             errors = (lab - centre - slope * (ranks - rank)[:, None]) * np.sqrt(weights / weights.sum())[:, None]
             _, lengths, directions = np.linalg.svd(errors, full_matrices=False)
             directions = directions[:2] * lengths[:2, None]
-            agreement = (directions * self.scatter[knot - 1].numpy()).sum(
-                1, keepdims=True
-            )  # a direction's sign is arbitrary
+            # A direction's sign is arbitrary.
+            agreement = (directions * self.scatter[knot - 1].numpy()).sum(1, keepdims=True)
             self.curve[knot], self.scatter[knot] = (
                 torch.tensor(centre),
                 torch.tensor(np.where(agreement < 0, -directions, directions)),

@@ -69,9 +69,8 @@ def unwrap(photo: np.ndarray, face: Landmarks, head: MorphableModel, mesh: Mesh,
     places = screen[:, :2] / 320
 
     facing = -torch.cosine_similarity(normals, mesh.vertices)
-    features = (1 - head.masks["skin"] - head.masks["brows"] - head.masks["eyes"]).clamp(
-        0, 1
-    )  # lids, lips and teeth are steep, but far from the outline
+    # Lids, lips and teeth are steep, but far from the outline.
+    features = (1 - head.masks["skin"] - head.masks["brows"] - head.masks["eyes"]).clamp(0, 1)
     steepness = ((facing + features - 0.22) / 0.26).clamp(0, 1)
     edge = torch.minimum(projected[:, :2], torch.tensor(camera.size[::-1]) - projected[:, :2]).amin(1)
     person = sample(

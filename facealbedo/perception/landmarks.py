@@ -84,9 +84,8 @@ def _close_lips(photo: np.ndarray, face: Landmarks) -> Landmarks:
         return face
     middle = (points[UPPER_RIM] + points[LOWER_RIM]) / 2
     places = frame.from_photo(np.stack([middle, points[[90, 180, 85, 16, 315, 404, 320]]])[..., :2]) * 128 - 0.5
-    green = cv2.remap(frame.crop(photo, 128), places.astype(np.float32), None, cv2.INTER_LINEAR)[
-        ..., 1
-    ]  # teeth have more than lips
+    # Teeth reflect more green than lips do.
+    green = cv2.remap(frame.crop(photo, 128), places.astype(np.float32), None, cv2.INTER_LINEAR)[..., 1]
     if not 0.4 * green[1].mean() < green[0].mean() < 0.9 * green[1].mean():
         return face
     points[UPPER_RIM, :2] = points[LOWER_RIM, :2] = middle[:, :2]

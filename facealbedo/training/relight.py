@@ -53,9 +53,8 @@ class Sitter:
         frame = face.frame.scaled(2.0)
         crop = frame.crop(photo, size)
         normals, skin, _ = surface(crop, frame, face)
-        person = (cv2.resize(person_mask(crop), (size, size)) * 5 - 3.8).clip(
-            0, 1
-        )  # tight, to leave no halo of studio wall
+        # Tight, to leave no halo of studio wall.
+        person = (cv2.resize(person_mask(crop), (size, size)) * 5 - 3.8).clip(0, 1)
         return cls(decode(crop), normals, person[..., None], skin[..., None], cheek_pixels(photo, face))
 
     def photograph(self, environment: Tensor, turn: float, stops: float, tone: float = 1.0) -> np.ndarray:
