@@ -33,7 +33,7 @@ _EXPERIMENTS = {
     "(with ADA) and 42.2. FID and KID use torchvision's Inception-v3 on the face part of each map, against maps made "
     "from the 25 `london/test` people; `training maps` shows the floor for so few. The nearest-map figures are median "
     "distances between those features. LPIPS compares each test person's map with its projection, at 512 px.",
-    "train_generator-plain-ada": "The discriminator was seldom sure enough for augmentation to start.",
+    "train_generator-plain-ada": "The chance of augmentation is its last value: by then this discriminator was unsure.",
     "train_tone": "ITA errors in degrees, over types weighted equally, on `london/train` people held out of training.",
     "train_cover": "Intersection over union with its own labels, on training faces.",
 }
