@@ -114,7 +114,7 @@ def test_tables_as_spreadsheets_save_them(text, tmp_path):
 
 def test_an_unclear_number_names_its_row(tmp_path):
     (tmp_path / "table.csv").write_text("person;ita\n007;1.5\n008;1,5\n")
-    with pytest.raises(FaceAlbedoError, match="row 3: ita must be a number .* not '1,5'"):
+    with pytest.raises(FaceAlbedoError, match=r"row 3: ita must be a number .* not '1,5'"):
         read_table(tmp_path / "table.csv", "person", "ita")
 
 

@@ -124,7 +124,7 @@ def results_plot(folder: Path) -> bytes:
                 axis.plot(
                     list(report["groups"]), [row["error"] for row in report["groups"].values()], "o-", label=method
                 )
-            axis.set(title=name, xlabel="skin type", ylabel="ITA error (degrees)")
-            axis.legend(ncols=2, fontsize="small")
+            axis.set(title=name, xlabel="skin type", ylabel="ITA error (degrees)", ylim=(0, 100))
+            axis.legend(ncols=3, fontsize="small", loc="upper center")
     figure.savefig(picture := io.BytesIO(), dpi=90)
     return picture.getvalue()
