@@ -19,6 +19,14 @@ def test_help_does_not_import_torch():
     )
 
 
+def test_a_plain_install_needs_no_extra():
+    extras = {"accelerate", "matplotlib", "mitsuba", "onnxruntime", "open_clip", "skimage", "timm", "torchvision"}
+    program = (
+        f"import sys; sys.modules |= dict.fromkeys({extras}); import facealbedo.app.batch, facealbedo.evaluation.suite"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
 def test_bad_files_get_one_line_each_and_the_rest_are_done(command, photo, tmp_path):
     (tmp_path / "empty.jpg").touch()
     (tmp_path / "text.png").write_text("hello")

@@ -92,6 +92,7 @@ def test_ambiguous_arrays_are_refused(source):
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF"])
+@pytest.mark.filterwarnings("error")
 @given(share=st.floats(0, 0.9))
 def test_truncated_files_are_refused(kind, share, tmp_path_factory):
     IMAGE.reduce(8).save(content := io.BytesIO(), kind)

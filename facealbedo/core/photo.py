@@ -8,6 +8,7 @@ __all__ = ['PhotoSource', 'MAX_PIXELS', 'PHOTO_SUFFIXES', 'PhotoError', 'read_ph
 # %% ../../nbs/01_core/03_photo.ipynb #8c518fc2
 import io
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,7 +72,7 @@ _reading = threading.Lock()
 
 @contextmanager
 def _own_pixel_limit() -> Iterator[None]:
-    with _reading:
+    with _reading, warnings.catch_warnings(action="ignore"):  # damage is reported once, as our own error
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
             yield

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from skimage.metrics import structural_similarity
 
 from ..core.assets import asset_path
 from ..core.weights import read_weights
@@ -20,6 +19,8 @@ from ..core.weights import read_weights
 # %% ../../nbs/08_evaluation/08_perceptual.ipynb #f96f55b3
 def masked_ssim(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
     "The mean SSIM of two uint8 pictures (H, W, 3) under a bool mask (H, W)."
+    from skimage.metrics import structural_similarity
+
     options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}  # as in Wang et al., 2004
     return float(structural_similarity(first, second, channel_axis=2, full=True, **options)[1][mask].mean())
 

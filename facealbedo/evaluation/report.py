@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..core.files import write_file
@@ -115,8 +114,10 @@ class Report:
         tables = [table.round(3).to_string(na_rep="") for table in (figures, self.groups) if len(table)]
         return "\n\n".join([*tables, self.note]).strip()
 
-    def plot(self) -> Figure:
-        "A bar for each group, in a panel for each measure."
+    def plot(self) -> Any:
+        "A matplotlib figure: a bar for each group, in a panel for each measure."
+        from matplotlib.figure import Figure
+
         measures = self.groups.drop(columns="people", errors="ignore")
         figure = Figure((3.2 * measures.shape[1], 2.8), layout="constrained")
         for axis, (name, values) in zip(figure.subplots(1, measures.shape[1], squeeze=False)[0], measures.items()):
