@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PROMPTS', 'Cues']
 
-# %% ../../nbs/04_perception/05_cues.ipynb #d5c85550
+# %% ../../nbs/04_perception/05_cues.ipynb #e94c29a5
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.assets import asset_path
+from ..core.files import FaceAlbedoError
 
-# %% ../../nbs/04_perception/05_cues.ipynb #56bacd02
+# %% ../../nbs/04_perception/05_cues.ipynb #99f1049d
 def _prompts(pattern: str, words: str) -> list[str]:
     return [f"a photo of {pattern.format(word)}" for word in words.split(",")]
 
@@ -33,26 +34,34 @@ class Cues(nn.Module):
 
     texts: Tensor
 
-    def __init__(self, prompts: Mapping[str, Sequence[str]] = PROMPTS) -> None:
+    def __init__(
+        self,
+        prompts: Mapping[str, Sequence[str]] = PROMPTS,  # attribute: its sentences
+        size: int = 224,  # pixels, a multiple of 32; CLIP was trained at 224, and costs a third at 128
+    ) -> None:
         import open_clip
 
         super().__init__()
-        clip = (
-            open_clip.create_model("ViT-B-32-quickgelu", pretrained=str(asset_path("clip")))
-            .eval()
-            .requires_grad_(False)
-        )
-        self.sizes = [len(group) for group in prompts.values()]
+        if not prompts or any(isinstance(group, str) or len(group) < 2 for group in prompts.values()):
+            raise FaceAlbedoError("prompts must give each attribute a list of at least two sentences")
+        clip = open_clip.create_model("ViT-B-32-quickgelu", str(asset_path("clip")), force_image_size=size)
+        clip.eval().requires_grad_(False)
+        self.size, self.sizes = size, [len(group) for group in prompts.values()]
         tokens = open_clip.tokenize([prompt for group in prompts.values() for prompt in group])
         self.register_buffer("texts", clip.encode_text(tokens, normalize=True))
         self.visual, self._mean, self._std = clip.visual, open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        "Probabilities (batch, prompts), summing to 1 within each attribute, of sRGB pictures (batch, H, W, 3) in 0..1."
-        pictures = (pictures - pictures.new_tensor(self._mean)) / pictures.new_tensor(self._std)
-        features = self.visual(
-            functional.interpolate(pictures.permute(0, 3, 1, 2), 224, mode="bilinear", antialias=True)
-        )
-        with torch.autocast(pictures.device.type, enabled=False):  # cosines differ in the third decimal
-            logits = 100 * functional.normalize(features.float()) @ self.texts.T
+    def embed(self, pictures: Tensor) -> Tensor:
+        "Unit features (batch, 512) of sRGB pictures (batch, H, W, 3) in 0..1."
+        pictures = ((pictures - pictures.new_tensor(self._mean)) / pictures.new_tensor(self._std)).permute(0, 3, 1, 2)
+        features = self.visual(functional.interpolate(pictures, self.size, mode="bilinear", antialias=True))
+        return functional.normalize(features.float())
+
+    def choose(self, features: Tensor) -> Tensor:
+        "Probabilities (batch, prompts), summing to 1 within each attribute, of `embed`'s features."
+        with torch.autocast(features.device.type, enabled=False):  # cosines differ in the third decimal
+            logits = 100 * features @ self.texts.T
         return torch.cat([group.softmax(1) for group in logits.split(self.sizes, 1)], 1)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.choose(self.embed(pictures))
