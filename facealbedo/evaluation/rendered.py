@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CROP', 'render_scene', 'build_rendered', 'rendered_set', 'score_rendered']
 
-# %% ../../nbs/08_evaluation/07_rendered.ipynb #f33a99c4
+# %% ../../nbs/08_evaluation/07_rendered.ipynb #381385f8
 import hashlib
 import io
 from collections.abc import Sequence
@@ -25,7 +25,6 @@ from ..core.pictures import file_bytes
 from .fair import MASK_FILE, MESH_FILE, score_maps
 from .methods import Method, Setting, progress
 from .report import Report
-from .skin_maps import cheek_mask, landmark_uvs, paint_skin
 from ..graphics.camera import Camera, pose
 from ..graphics.light import environment_light, read_environment
 from ..graphics.render import Mesh
@@ -34,32 +33,9 @@ from ..morphable.model import MorphableModel
 from ..training.relight import camera_gain
 from ..training.sets import environment_files
 from ..training.skin import measured_skin, spread_over_types
+from ..training.skin_maps import cheek_mask, eye_colours, landmark_uvs, mapped_skin, materials_of, paint_skin
 
-# %% ../../nbs/08_evaluation/07_rendered.ipynb #b09ba136
-def _regions(model: MorphableModel) -> tuple[torch.Tensor, ...]:
-    "Which triangles (F,) are the mapped face, other skin, eyes and mouth."
-    face, eyes, mouth = (model.triangles(name) for name in ("face", "eyes", "mouth"))
-    return face & ~eyes & ~mouth, ~(face | eyes | mouth), eyes, mouth
-
-
-def _skin(model: MorphableModel) -> Mesh:
-    return model.mean.part(_regions(model)[0])
-
-
-def _eye_colours(model: MorphableModel, vertices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    colours, iris, white = (
-        np.zeros_like(vertices),
-        rng.uniform(0.03, 0.12) * np.array([1, 0.6, 0.35]),
-        rng.uniform(0.5, 0.7) * np.array([1, 0.93, 0.86]),
-    )
-    for side in -1, 1:
-        eye = (model.masks["eyes"].numpy() > 0) & (vertices[:, 0] * side > 0)
-        offsets = vertices[eye, :2] - (vertices[eye, :2].min(0) + vertices[eye, :2].max(0)) / 2
-        radius = np.linalg.norm(offsets, axis=1, keepdims=True)
-        colours[eye] = np.where(radius < 0.002, 0.005, np.where(radius < 0.006, iris, white))
-    return colours
-
-
+# %% ../../nbs/08_evaluation/07_rendered.ipynb #0e66f02a
 def _shape(mi: Any, part: Mesh, normals: torch.Tensor, colour: Any, roughness: float) -> Any:
     "A Mitsuba mesh. `colour` is a map (S, S, 3), vertex colours (V, 3) or one colour (3,)."
     vertex, uv, faces = part.split_seams()
@@ -86,7 +62,7 @@ def _shape(mi: Any, part: Mesh, normals: torch.Tensor, colour: Any, roughness: f
     parameters.update()
     return mesh
 
-# %% ../../nbs/08_evaluation/07_rendered.ipynb #ff8c6165
+# %% ../../nbs/08_evaluation/07_rendered.ipynb #7015efe3
 CROP, _SPAN, _DISTANCE = 224, 0.28, 1.6  # pixels; metres across a crop; metres
 
 
@@ -131,10 +107,10 @@ def render_scene(
         materials = [
             (albedo, roughness),
             (colour, roughness),
-            (_eye_colours(model, vertices.numpy(), rng), 0.12),
+            (eye_colours(model, vertices.numpy(), rng), 0.12),
             (np.array([0.4, 0.3, 0.25]), 0.3),
         ]
-        for index, (chosen, material) in enumerate(zip(_regions(model), materials)):
+        for index, (chosen, material) in enumerate(zip(materials_of(model), materials)):
             scene[f"head_{number}_{index}"] = _shape(mi, posed.part(chosen), posed.normals, *material)
         shapes.append(vertices)
         landmarks.append(camera.project(model.landmarks.on(posed.vertices))[:, :2].numpy() - [number * CROP, 0])
@@ -145,14 +121,14 @@ def render_scene(
         landmarks,
     )
 
-# %% ../../nbs/08_evaluation/07_rendered.ipynb #7fc3e94f
+# %% ../../nbs/08_evaluation/07_rendered.ipynb #0046673a
 def _npy(array: np.ndarray) -> bytes:
     np.save(buffer := io.BytesIO(), array)
     return buffer.getvalue()
 
 
 def _write_head(path: Path, model: MorphableModel, vertices: torch.Tensor) -> None:
-    vertex, uv, faces = _skin(model).split_seams()
+    vertex, uv, faces = mapped_skin(model).split_seams()
     visual = trimesh.visual.TextureVisuals(uv.numpy() * [1, -1] + [0, 1]) if path.suffix == ".obj" else None
     content = trimesh.Trimesh(vertices[vertex].numpy(), faces.numpy(), visual=visual, process=False).export(
         file_type=path.suffix[1:]
@@ -172,7 +148,7 @@ def build_rendered(
     samples: int = 64,
 ) -> Path:
     "Write `scenes` scenes of three heads into `root`, and return it."
-    folder, points = root / "validation_set", landmark_uvs(_skin(model), model.landmarks)
+    folder, points = root / "validation_set", landmark_uvs(mapped_skin(model), model.landmarks)
     for number in progress(list(range(scenes)), "Rendering"):
         scene, rng = f"scene{number:04}", np.random.default_rng([*seed, number])
         if (folder / "full_image" / f"{scene}.png").exists():

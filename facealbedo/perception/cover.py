@@ -18,26 +18,28 @@ from ..core.weights import WEIGHTS, load_network
 from .landmarks import Landmarks, brighten
 from .resnet import ResNet18
 
-# %% ../../nbs/04_perception/08_cover.ipynb #41a68e16
+# %% ../../nbs/04_perception/08_cover.ipynb #1001bdb5
 COVER_SIZE = 128
 
 
 class CoverNetwork(nn.Module):
-    "Maps sRGB portraits (batch, S, S, 3) in 0..1 to the logit (batch, S, S) that a pixel is hair or an object."
+    "Reads sRGB portraits (batch, S, S, 3) in 0..1."
 
     def __init__(self, width: int = 32) -> None:
         super().__init__()
         self.backbone = ResNet18(stages=3)
         self.sideways = nn.ModuleList(nn.Conv2d(features, width, 1) for features in (256, 128, 64))
         self.mix = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(3))
-        self.out = nn.Conv2d(width, 1, 1)
+        self.out, self.is_face = nn.Conv2d(width, 1, 1), nn.Linear(256, 1)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        merged = None
-        for features, sideways, mix in zip(self.backbone.pyramid(pictures)[::-1], self.sideways, self.mix):
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        "Logits that each pixel is covered (batch, S, S) and that there is a face (batch,); features (batch, 256, S/16, S/16)."
+        merged, pyramid = None, self.backbone.pyramid(pictures)
+        for features, sideways, mix in zip(pyramid[::-1], self.sideways, self.mix):
             coarser = 0 if merged is None else functional.interpolate(merged, features.shape[2:], mode="bilinear")
             merged = mix((sideways(features) + coarser).relu()).relu()
-        return functional.interpolate(self.out(merged).float(), pictures.shape[1:3], mode="bilinear")[:, 0]
+        cover = functional.interpolate(self.out(merged).float(), pictures.shape[1:3], mode="bilinear")[:, 0]
+        return cover, self.is_face(pyramid[-1].mean((2, 3))).float()[:, 0], pyramid[-1]
 
 
 @cache
