@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EYEWEAR', 'hair_mask', 'cover_up', 'not_a_face', 'CoverExamples', 'CoverTask']
 
-# %% ../../nbs/06_albedo/06_cover_training.ipynb #fbfa3a26
+# %% ../../nbs/06_albedo/06_cover_training.ipynb #5325db4a
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ from ..core.colour import LUMINANCE, decode, encode
 from ..core.pictures import sheet
 from ..perception.align import Frame
 from ..perception.cover import COVER_SIZE, CoverNetwork
-from ..perception.landmarks import brighten
+from ..perception.landmarks import MESH_TO_68, MIRRORED, brighten
 from ..perception.litert import LiteNetwork
 from ..perception.resnet import scaled_adam
 from ..training.corrupt import degrade
@@ -45,7 +45,7 @@ def hair_mask(teacher: LiteNetwork, record: np.ndarray) -> np.ndarray:
     )
     return cv2.fillConvexPoly(hair, cv2.convexHull((record["landmarks"][_BEARD] * size).astype(np.int32)), 0)
 
-# %% ../../nbs/06_albedo/06_cover_training.ipynb #b45d65ca
+# %% ../../nbs/06_albedo/06_cover_training.ipynb #63630d91
 EYEWEAR = {"eyewear": [f"a photo of a face {words}" for words in ("", "wearing eyeglasses", "wearing dark sunglasses")]}
 
 
@@ -63,7 +63,7 @@ def cover_up(
     cut_outs: Sequence[np.ndarray],
     rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
-    "A uint8 `picture` (128, 128, 3) with things drawn on it, and its uint8 masks `covered` and `known` (128, 128)."
+    "A uint8 `picture` (128, 128, 3) with things drawn on it, its uint8 masks `covered` and `known`, and `points` (68, 2)."
     picture, size = record["crop"], len(hair)
     covered, known = hair.copy(), np.full_like(hair, 255)
     if eyewear[0] < 0.25:
@@ -84,9 +84,11 @@ def cover_up(
     frame = Frame(tuple(size * centre), size * zoom, roll)
     parts, side = {"picture": picture, "covered": covered, "known": known}, rng.choice([1, -1])
     parts = {name: frame.crop(part, COVER_SIZE)[:, ::side].copy() for name, part in parts.items()}
-    return parts | {"picture": brighten(parts["picture"])}
+    points = frame.from_photo(record["landmarks"][MESH_TO_68].mean(1) * size)
+    points = points if side == 1 else points[MIRRORED] * [-1, 1] + [1, 0]
+    return parts | {"picture": brighten(parts["picture"]), "points": points.astype(np.float32)}
 
-# %% ../../nbs/06_albedo/06_cover_training.ipynb #cdf7361a
+# %% ../../nbs/06_albedo/06_cover_training.ipynb #4263dda3
 def not_a_face(
     record: np.ndarray, scenery: Sequence[np.ndarray], cut_outs: Sequence[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:
@@ -116,7 +118,8 @@ class CoverExamples:
         if rng.random() < 0.88:
             return {**cover_up(photos[index], hair[index], eyewear[index], self.cut_outs, rng), "face": 1.0}
         picture = not_a_face(photos[index], self.scenery, self.cut_outs, rng)
-        return {"picture": picture, "covered": 0 * picture[..., 0], "known": 0 * picture[..., 0], "face": 0.0}
+        nothing, nowhere = 0 * picture[..., 0], np.zeros((68, 2), np.float32)
+        return {"picture": picture, "covered": nothing, "known": nothing, "points": nowhere, "face": 0.0}
 
 
 class CoverTask(Task):
@@ -128,14 +131,15 @@ class CoverTask(Task):
         return [scaled_adam(self.network, self.learning_rate)]
 
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
-        cover, face, _ = self.network(batch["picture"] / 255)
+        cover, is_face = self.network(batch["picture"] / 255), batch["face"].float()
         cross_entropy = torch.nn.functional.binary_cross_entropy_with_logits
         return {
-            "mask": cross_entropy(cover, batch["covered"] / 255, batch["known"] / 255),
-            "face": 0.15 * cross_entropy(face, batch["face"].float()),
+            "mask": cross_entropy(cover.logits, batch["covered"] / 255, batch["known"] / 255),
+            "face": 0.15 * cross_entropy(cover.face, is_face),
+            "points": 6 * ((cover.points - batch["points"]).norm(dim=2).mean(1) * is_face).mean(),
         }
 
     def picture(self, batch: Batch) -> np.ndarray:
         pictures = batch["picture"][:8]
-        masks = self.network(pictures / 255)[0].sigmoid()
+        masks = self.network(pictures / 255).logits.sigmoid()
         return np.asarray(sheet([*pictures.cpu().numpy(), *masks.cpu().numpy()], size=128, columns=len(pictures)))
