@@ -5,22 +5,19 @@
 # %% auto #0
 __all__ = ['cue_features', 'even_weights', 'CueTone']
 
-# %% ../../nbs/06_albedo/01_cue_tone.ipynb #f7d5a4f3
+# %% ../../nbs/06_albedo/01_cue_tone.ipynb #4c9590ae
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ..core.colour import TYPE_FLOORS, ita, lab_to_linear, linear_to_lab
 from ..perception.cues import Cues
-from ..training.loop import best_precision
+from ..training.photos import PhotoSet, cues_of
 
-# %% ../../nbs/06_albedo/01_cue_tone.ipynb #539664cd
-def cue_features(cues: Cues, records: np.ndarray) -> np.ndarray:
-    "Cue probabilities and log cheek colour (N, prompts + 3) of `PhotoSet` records."
-    pictures = torch.tensor(records["crop"].copy(), device=cues.texts.device) / 255
-    with torch.no_grad(), torch.autocast(pictures.device.type, torch.bfloat16, best_precision() == "bf16"):
-        return np.column_stack([cues(pictures).cpu(), np.log(records["cheek"])])
+# %% ../../nbs/06_albedo/01_cue_tone.ipynb #358d6cc7
+def cue_features(photos: PhotoSet, cues: Cues) -> np.ndarray:
+    "Cue probabilities and log cheek colour (N, prompts + 3) of a set's faces."
+    return np.column_stack([cues_of(photos, cues), np.log(photos.derived("cheek", lambda records: records["cheek"]))])
 
 
 def even_weights(lab: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ def lab_to_linear(lab: ArrayLike) -> np.ndarray:
     xyz = np.where(f > _KNEE, f**3, 3 * _KNEE**2 * (f - 4 / 29))
     return xyz @ np.linalg.inv(_RGB_TO_RELATIVE_XYZ).T
 
-# %% ../../nbs/01_core/01_colour.ipynb #190edfd9
+# %% ../../nbs/01_core/01_colour.ipynb #c8316cca
 SKIN_TYPES = ("I", "II", "III", "IV", "V", "VI")
 TYPE_FLOORS = (55, 41, 28, 10, -30)  # degrees; a type lies above its floor
 
@@ -87,6 +87,19 @@ class SkinTone:
     lab: tuple[float, float, float]
     ita_low: float
     ita_high: float
+    caveats: tuple[str, ...] = ()  # why the interval is wider than usual
+
+    @classmethod
+    def around(cls, lab: ArrayLike, reach: float, caveats: tuple[str, ...] = ()) -> "SkinTone":
+        "A colour, rounded as it is printed, whose ITA may be off by `reach` degrees either way."
+        lightness, a, b = (round(float(value), 2) for value in np.asarray(lab))
+        angle = float(ita([lightness, a, b]))
+        return cls((lightness, a, b), round(max(angle - reach, -90), 2), round(min(angle + reach, 90), 2), caveats)
+
+    @property
+    def reach(self) -> float:
+        "Degrees from the ITA to the farther end of its interval."
+        return max(self.ita_high - self.ita, self.ita - self.ita_low)
 
     @property
     def ita(self) -> float:

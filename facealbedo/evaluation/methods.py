@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Item', 'BUILT_IN', 'MethodSource', 'Setting', 'progress', 'Method', 'unsuitable']
 
-# %% ../../nbs/08_evaluation/03_methods.ipynb #e46f14c5
+# %% ../../nbs/08_evaluation/03_methods.ipynb #6de8295e
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -34,7 +34,7 @@ from ..morphable.builtin import plain_albedo
 from ..morphable.fit import fit_pose
 from ..morphable.model import MorphableModel
 from ..morphable.transfer import read_marked_mesh
-from ..perception.landmarks import cheek_pixels
+from ..perception.landmarks import Landmarks, cheek_pixels
 from ..training.photos import PhotoSet, describe
 from ..training.sets import read_table
 
@@ -79,7 +79,7 @@ def progress(items: list[Item], name: str) -> Iterable[Item]:
         raise FaceAlbedoError(f"{name}: the data folder has nothing to score for this split")
     return tqdm(items, name, leave=False, disable=None)
 
-# %% ../../nbs/08_evaluation/03_methods.ipynb #7e07a252
+# %% ../../nbs/08_evaluation/03_methods.ipynb #94d78d7e
 def _exactly(lab: np.ndarray) -> SkinTone:
     return SkinTone(tuple(lab.tolist()), np.nan, np.nan)
 
@@ -98,8 +98,13 @@ def _cues(setting: Setting) -> Pipeline:
     cues, photos = Cues(), PhotoSet(setting.path("relit/train"), 160)
     people = read_table(setting.path("london/people.csv"), "person", "L", "a", "b").set_index("person")
     lab = people.loc[[file.stem.split("_")[0] for file in photos.files]].to_numpy()
-    ridge = CueTone.fit(photos.derived("cues", lambda records: cue_features(cues, records)), lab)
-    return Pipeline(skin_tone=lambda photo, _: _exactly(ridge(cue_features(cues, describe(photo, 160)[None]))[0]))
+    ridge = CueTone.fit(cue_features(photos, cues), lab)
+
+    def tone(photo: np.ndarray, _: Landmarks) -> SkinTone:
+        record = describe(photo, 160)
+        return _exactly(ridge(np.append(cues(torch.tensor(record["crop"])[None] / 255), np.log(record["cheek"]))))
+
+    return Pipeline(skin_tone=tone)
 
 
 def _stone(_: Setting) -> Callable[[Path], SkinTone | None]:

@@ -79,11 +79,11 @@ class ResNet18(nn.Module):
                 module.weight.copy_(weights[f"{name}.weight"] * scale.view(-1, 1, 1, 1))
                 module.bias.copy_(weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale)
 
-# %% ../../nbs/04_perception/06_resnet.ipynb #68b30d19
+# %% ../../nbs/04_perception/06_resnet.ipynb #26fd5c8a
 def scaled_adam(network: nn.Module, learning_rate: float) -> torch.optim.Adam:
     "Adam for a network with a `ResNet18` in it. `learning_rate` suits filters whose weights are about 0.03."
     sizes = [
-        float(weight.detach().square().mean().sqrt()) / 0.03 if weight.ndim == 4 else 3.0
+        float(weight.detach().square().mean().sqrt()) / 0.03 if weight.ndim == 4 else 5.0
         for weight in network.parameters()
     ]
     return torch.optim.Adam(
