@@ -5,14 +5,17 @@
 # %% auto #0
 __all__ = ['sheet', 'file_bytes', 'show']
 
-# %% ../../nbs/01_core/04_pictures.ipynb #39f3aa6d
+# %% ../../nbs/01_core/04_pictures.ipynb #19d66557
 import io
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
-# %% ../../nbs/01_core/04_pictures.ipynb #451a26c6
+from .files import MARK
+
+# %% ../../nbs/01_core/04_pictures.ipynb #9119914e
 def sheet(
     pictures: Sequence[np.ndarray],  # uint8 sRGB (height, width, 3), or masks (height, width) in 0..1
     titles: Sequence[str] = (),
@@ -37,10 +40,12 @@ def sheet(
     return page
 
 
-def file_bytes(picture: Image.Image, kind: str = "PNG") -> bytes:
+def file_bytes(picture: Image.Image, kind: str = "PNG", quality: int = 85) -> bytes:
     "A picture as the content of a PNG or JPEG file, favouring speed over size."
     buffer = io.BytesIO()
-    picture.save(buffer, kind, compress_level=1, quality=85)
+    notes = PngInfo()
+    notes.add_text("Software", MARK)
+    picture.save(buffer, kind, compress_level=1, quality=quality, pnginfo=notes, comment=MARK)
     return buffer.getvalue()
 
 

@@ -16,7 +16,7 @@ from .camera import Camera
 from .light import shading_basis
 from .raster import Backend, Fragments, rasterise
 
-# %% ../../nbs/02_graphics/04_render.ipynb #9cc93c27
+# %% ../../nbs/02_graphics/04_render.ipynb #3bfc2cf0
 @dataclass(frozen=True, eq=False)
 class Mesh:
     "Triangles, anticlockwise seen from outside."
@@ -33,7 +33,7 @@ class Mesh:
         a, b, c = (axes.index_select(-1, corner) for corner in self.faces.T.contiguous())
         areas = torch.linalg.cross(b - a, c - a, dim=-2)
         summed = torch.zeros_like(axes).index_add(-1, self.faces.T.reshape(-1), torch.cat([areas] * 3, -1))
-        return (summed * summed.square().sum(-2, keepdim=True).clamp(min=1e-30).rsqrt()).mT
+        return (summed * summed.square().sum(-2, keepdim=True).clamp(min=1e-20).rsqrt()).mT
 
     @property
     def vertex_uvs(self) -> Tensor:

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['express', 'spread_of']
 
-# %% ../../nbs/03_morphable/08_prior.ipynb #d0a5bf30
+# %% ../../nbs/03_morphable/08_prior.ipynb #38ab743d
 import numpy as np
 import torch
 import trimesh
 from torch import Tensor
 
 from ..graphics.atlas import Surface
-from .fit import LOWER_RIM, UPPER_RIM, landmarks_of
-from .model import MorphableModel, SurfacePoints
+from .fit import landmarks_of
+from .model import LOWER_RIM, UPPER_RIM, MorphableModel, SurfacePoints
 from .transfer import AGREED, similarity
 
 # %% ../../nbs/03_morphable/08_prior.ipynb #2716e5c0

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['LiteNetwork', 'mediapipe', 'person_mask']
 
-# %% ../../nbs/04_perception/02_litert.ipynb #c7fdfee3
+# %% ../../nbs/04_perception/02_litert.ipynb #4779925f
 import os
 import threading
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import cv2
@@ -17,38 +18,50 @@ from ai_edge_litert.interpreter import Interpreter
 
 from ..core.assets import asset_path
 
-# %% ../../nbs/04_perception/02_litert.ipynb #4d51c2ed
+# %% ../../nbs/04_perception/02_litert.ipynb #1fde4e64
+_announced = threading.Event()
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    "LiteRT's native code announces itself once on standard error, and has no setting to stop that."
+    _announced.set()
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
 class LiteNetwork:
     "A LiteRT network that takes one square picture."
 
     def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()  # an interpreter has one set of buffers
         self._interpreter = Interpreter(model_content=path.read_bytes(), num_threads=1)
-        # Its native code announces itself on standard error, and has no setting to stop that.
-        stderr = os.dup(2)
-        try:
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), 2)
-                self._interpreter.allocate_tensors()
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
+        with nullcontext() if _announced.is_set() else _without_stderr():
+            self._interpreter.allocate_tensors()
         (entry,) = self._interpreter.get_input_details()
         self.size, self._input = int(entry["shape"][1]), entry["index"]
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
     def __call__(self, picture: np.ndarray) -> list[np.ndarray]:
         "The outputs, without their batch axis, for a float32 picture (size, size, channels)."
-        with self._lock:
-            self._interpreter.set_tensor(self._input, picture[None])
-            self._interpreter.invoke()
-            return [self._interpreter.get_tensor(output)[0] for output in self._outputs]
+        self._interpreter.set_tensor(self._input, picture[None])
+        self._interpreter.invoke()
+        return [self._interpreter.get_tensor(output)[0] for output in self._outputs]
 
 
-@cache
+_loaded = threading.local()  # an interpreter has one set of buffers, so each thread needs its own
+
+
 def mediapipe(name: str) -> LiteNetwork:
-    "The network of a registered asset, loaded once."
-    return LiteNetwork(asset_path(name))
+    "The network of a registered asset, loaded once in each thread."
+    if not hasattr(_loaded, name):
+        setattr(_loaded, name, LiteNetwork(asset_path(name)))
+    return getattr(_loaded, name)
 
 # %% ../../nbs/04_perception/02_litert.ipynb #b37cc005
 def person_mask(picture: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['surface', 'describe', 'PhotoSet', 'cues_of']
 
-# %% ../../nbs/05_training/03_photos.ipynb #227628f7
+# %% ../../nbs/05_training/03_photos.ipynb #aa58bd92
 import hashlib
 import json
 from bisect import bisect_right
@@ -27,7 +27,8 @@ from ..morphable.builtin import builtin_head
 from ..morphable.fit import fit_landmarks
 from ..perception.align import Frame
 from ..perception.cues import Cues
-from ..perception.landmarks import Landmarks, find_face
+from ..perception.find import find_face
+from ..perception.landmarks import Landmarks
 
 # %% ../../nbs/05_training/03_photos.ipynb #5377e5bc
 def _spread(values: np.ndarray, known: np.ndarray, sigma: float) -> np.ndarray:

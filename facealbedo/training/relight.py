@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['camera_gain', 'backdrop', 'Sitter']
 
-# %% ../../nbs/05_training/04_relight.ipynb #b1423a56
+# %% ../../nbs/05_training/04_relight.ipynb #de804169
 import math
 from dataclasses import dataclass
 
@@ -17,7 +17,8 @@ from torch import Tensor
 from ..core.colour import LUMINANCE, decode, encode
 from ..graphics.light import environment_light, shade
 from ..graphics.render import sample
-from ..perception.landmarks import cheek_pixels, find_face
+from ..perception.find import find_face
+from ..perception.landmarks import cheek_pixels
 from ..perception.litert import person_mask
 from .photos import surface
 
