@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LATENT', 'MODES', 'SKETCH', 'ENLARGEMENT', 'Refiner', 'Enlarger', 'Generator', 'albedo_generator']
 
-# %% ../../nbs/07_albedo/09_generator.ipynb #9d9a84bc
+# %% ../../nbs/07_albedo/09_generator.ipynb #74615ec1
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .palette import Palette
-from ..core.colour import lab_to_linear
+from ..core.colour import lab_to_linear_tensor
 from ..core.weights import WEIGHTS, load_network
 
 # %% ../../nbs/07_albedo/09_generator.ipynb #dd9b5533
@@ -112,7 +112,7 @@ def _without_grid(fine: Tensor) -> Tensor:
     )
     return functional.pixel_shuffle(cells - (pattern - pattern.mean(2, keepdim=True)).flatten(1, 2), ENLARGEMENT)
 
-# %% ../../nbs/07_albedo/09_generator.ipynb #1d0a0276
+# %% ../../nbs/07_albedo/09_generator.ipynb #ca774536
 class Generator(nn.Module):
     "Skin maps from standard normal latents (N, 256). Channels come first here, as convolutions want them."
 
@@ -159,8 +159,11 @@ class Generator(nn.Module):
 
     def skin(self, lab: Tensor, code: Tensor, rng: torch.Generator | None = None, grain: float = 1) -> Tensor:
         "Linear albedo (N, 1024, 1024, 3) for given tones (N, 3) and codes (N, 253)."
-        tone = torch.tensor(lab_to_linear(lab.detach().cpu().numpy())).to(lab)
-        return (self.enlarge(self.coarse(lab, code, rng), rng, grain).exp() * tone[..., None, None]).permute(0, 2, 3, 1)
+        return self.painted(lab, self.enlarge(self.coarse(lab, code, rng), rng, grain))
+
+    def painted(self, lab: Tensor, detail: Tensor) -> Tensor:
+        "Linear albedo (N, S, S, 3) of detail (N, 3, S, S) on tones (N, 3)."
+        return (detail.exp() * lab_to_linear_tensor(lab)[..., None, None]).permute(0, 2, 3, 1)
 
     def forward(self, latent: Tensor, rng: torch.Generator | None = None) -> Tensor:
         return self.skin(self.palette(latent[:, :3]), latent[:, 3:], rng)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Colours', 'LUMINANCE', 'SKIN_TYPES', 'TYPE_FLOORS', 'srgb_to_linear', 'linear_to_srgb', 'decode', 'encode',
-           'linear_to_lab', 'lab_to_linear', 'ita', 'skin_type', 'SkinTone']
+           'linear_to_lab', 'lab_to_linear', 'lab_to_linear_tensor', 'ita', 'skin_type', 'SkinTone']
 
 # %% ../../nbs/01_core/01_colour.ipynb #91045697
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def encode(linear: ArrayLike) -> np.ndarray:
     "Linear light to uint8 sRGB, clipped."
     return _ENCODED.take((np.asarray(linear).clip(0, 1) * 65535 + 0.5).astype(np.uint16))
 
-# %% ../../nbs/01_core/01_colour.ipynb #b027c120
+# %% ../../nbs/01_core/01_colour.ipynb #95d28151
 _RGB_TO_XYZ = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
 _RGB_TO_RELATIVE_XYZ = _RGB_TO_XYZ / np.array([[0.95047], [1.0], [1.08883]])
 _F_TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
@@ -63,6 +63,12 @@ def lab_to_linear(lab: ArrayLike) -> np.ndarray:
     f = np.add(lab, [16, 0, 0]) @ np.linalg.inv(_F_TO_LAB).T
     xyz = np.where(f > _KNEE, f**3, 3 * _KNEE**2 * (f - 4 / 29))
     return xyz @ np.linalg.inv(_RGB_TO_RELATIVE_XYZ).T
+
+
+def lab_to_linear_tensor(lab: torch.Tensor) -> torch.Tensor:
+    "`lab_to_linear` with a gradient, for colours above the knee near black (L* over 8), as all skin is."
+    to_f, to_rgb = (lab.new_tensor(np.linalg.inv(matrix)) for matrix in (_F_TO_LAB, _RGB_TO_RELATIVE_XYZ))
+    return (((lab + lab.new_tensor([16, 0, 0]))[..., None, :] * to_f).sum(-1)[..., None, :] ** 3 * to_rgb).sum(-1)
 
 # %% ../../nbs/01_core/01_colour.ipynb #c8316cca
 SKIN_TYPES = ("I", "II", "III", "IV", "V", "VI")

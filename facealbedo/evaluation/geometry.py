@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['LONDON_ROWS', 'LONDON_IN_68', 'surface_error', 'marked', 'score_geometry', 'score_landmarks']
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #ea0379d8
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #9530a591
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .fair import fair_keys
 from .methods import Method, Setting, progress, unsuitable
 from .rendered import rendered_set
 from .report import Report
-from .robustness import CONDITIONS, corrupted, occluder_files
+from .robustness import CONDITIONS, corrupted, corrupted_photo, occluder_files
 from .tone import tone_group
 from ..graphics.atlas import Surface
 from ..graphics.render import Mesh
@@ -91,27 +92,40 @@ def score_geometry(method: Method, setting: Setting) -> Report:
     )
     return Report.of("geometry", rows, CONDITIONS, note=note)
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #cd87961d
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #e1b43695
 LONDON_ROWS, LONDON_IN_68 = [129, 55, 18, 22, 23, 27, 87, 90, 93, 106], [8, 33, 36, 39, 42, 45, 48, 51, 54, 57]
 
 
 def score_landmarks(method: Method, setting: Setting) -> Report:
     "The fitted head's landmarks against the London set's. A missed face counts 100%."
     people = read_table(setting.path("london/people.csv"), "person", "ita").set_index("person")
-    photos = [
-        photo for photo in find_photos(setting.path(f"london/{setting.split}")) if photo.with_suffix(".txt").exists()
-    ]
-    rows = []
-    for photo in progress(setting.some(photos), "landmarks"):
-        truth, person = np.loadtxt(photo.with_suffix(".txt"))[LONDON_ROWS], photo.stem.split("_")[0]
-        answer = method(photo, f"london/{setting.split}/{photo.stem}")
-        points = answer.landmarks if isinstance(answer, Face) else answer
-        if points is not None and np.shape(points) != (68, 2):
-            raise unsuitable(answer, "a Face or 68x2 landmarks")
-        error = (
-            1
-            if points is None
-            else np.linalg.norm(points[LONDON_IN_68] - truth, axis=1).mean() / np.linalg.norm(truth[2] - truth[5])
+    london = find_photos(setting.path(f"london/{setting.split}"))
+    occluders, rows = occluder_files(setting) if (setting.path("") / "occluders").exists() else [], []
+
+    def points_of(photo: Path, key: str) -> np.ndarray:
+        answer = method(photo, key)
+        points = (
+            answer.landmarks if isinstance(answer, Face) else np.full((68, 2), np.nan) if answer is None else answer
         )
-        rows.append({"person": person, "group": tone_group(people.ita[person]), "error": 100.0 * error})
-    return Report.of("landmarks", rows, ["error"], note="Percent of the outer-eye distance.")
+        if np.shape(points) != (68, 2):
+            raise unsuitable(answer, "a Face or 68x2 landmarks")
+        return points
+
+    for photo in progress(setting.some(photo for photo in london if photo.with_suffix(".txt").exists()), "landmarks"):
+        truth, person = np.loadtxt(photo.with_suffix(".txt"))[LONDON_ROWS], photo.stem.split("_")[0]
+        clean = points_of(photo, f"london/{setting.split}/{photo.stem}")
+        offsets = {"error": clean[LONDON_IN_68] - truth}
+        for condition, picture in (
+            list(corrupted_photo(photo, occluders, setting, ["gaussian"]).items())[1:] if occluders else ()
+        ):
+            with setting.generated(key := f"{condition}/{photo.stem}", picture) as file:
+                offsets[f"moved_{condition}"] = points_of(file, key) - clean
+        percent = {
+            name: 100 * np.linalg.norm(each, axis=1).mean() / np.linalg.norm(truth[2] - truth[5])
+            for name, each in offsets.items()
+        }
+        rows.append(
+            {"person": person, "group": tone_group(people.ita[person])}
+            | {name: np.nan_to_num(each, nan=100) for name, each in percent.items()}
+        )
+    return Report.of("landmarks", rows, list(offsets), note="Percent of the outer-eye distance.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MISSED', 'tone_group', 'summarise_tone', 'score_tone']
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #834c9ac7
+# %% ../../nbs/09_evaluation/04_tone.ipynb #95b43a82
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,10 @@ from ..core.colour import SkinTone, skin_type
 from ..core.photo import find_photos
 from .methods import Method, Setting, progress, unsuitable
 from .report import Report, fairness
+from .robustness import corrupted_photo, front_photos, occluder_files
 from ..training.sets import read_table
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #fdb426b3
+# %% ../../nbs/09_evaluation/04_tone.ipynb #6c3f2bdb
 MISSED = 90.0  # degrees
 
 
@@ -42,13 +43,15 @@ def summarise_tone(rows: pd.DataFrame) -> dict[str, float]:
     figures = fairness(rows.groupby("group").error.mean().dropna())
     if "change" in rows:
         figures["follow"] = rows.change.mean() / rows.true_change.mean()
+    if "mask_shift" in rows and rows.mask_shift.notna().any():  # stored results may leave the masked photos out
+        figures["mask_shift"] = rows.mask_shift[rows.file.str.startswith("occluded/")].fillna(MISSED).mean()
     if "first" in rows:
         first, second = rows["first"], rows["second"]
         figures["pair_difference"] = rows.difference.mean()
         figures["pair_correlation"] = first.corr(second) if first.std() > 1e-6 < second.std() else np.nan
     return figures | {"coverage": rows.covered.mean(), "interval_width": rows.width.mean(), "missed": rows.missed.sum()}
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #cd7f10fe
+# %% ../../nbs/09_evaluation/04_tone.ipynb #29a2f75e
 def _references(name: str, setting: Setting) -> pd.DataFrame:
     table = read_table(setting.path(f"{name}/reference.csv"), "file", "person", "split", "ita")
     table = table[table.split == setting.split].assign(file=lambda table: table.file.str.replace("\\", "/"))
@@ -111,6 +114,15 @@ def score_tone(method: Method, setting: Setting) -> Report:
                     **measures,
                 }
             )
+    if (root / "occluders").exists():
+        masks = occluder_files(setting)
+        for photo in front_photos(setting):
+            with setting.generated(
+                key := f"occluded/{photo.stem}", corrupted_photo(photo, masks, setting)["occluded"]
+            ) as file:
+                shift = _angles(method(file, key, tone_only=True))[0] - ask(photo.relative_to(root).as_posix())[0]
+            person = photo.stem.split("_")[0]
+            rows.append({"file": key, "person": person, "group": groups.get(person, "other"), "mask_shift": abs(shift)})
     return Report.of(
         "tone",
         rows,

@@ -73,7 +73,14 @@ class Recogniser:
         feature = self._embed(aligned.crop(photo, self._size, fill=0))
         return feature / np.linalg.norm(feature)
 
-# %% ../../nbs/04_perception/07_identity.ipynb #6f88302a
+# %% ../../nbs/04_perception/07_identity.ipynb #ca72a2dc
+class _PReLU(nn.Module):
+    "The same function as torch's, whose gradient takes a third of a small recogniser's time on a CPU."
+
+    def forward(self, features: Tensor, slope: Tensor) -> Tensor:
+        return torch.addcmul(features, (-features).relu_(), 1 - slope.to(features.dtype))
+
+
 class ArcFace(nn.Module):
     "A frozen recogniser as a torch module, from an ONNX file or `insightface:NAME`."
 
@@ -86,6 +93,9 @@ class ArcFace(nn.Module):
             self.layers = onnx2torch.convert(path).eval().requires_grad_(False)
         except Exception as error:  # its errors share no other base
             raise FaceAlbedoError(f"{path} is not an ONNX file that converts to torch ({error})") from error
+        for name, layer in self.layers.named_children():
+            if type(layer).__name__ == "OnnxPReLU":
+                setattr(self.layers, name, _PReLU())
 
     def train(self, mode: bool = True) -> "ArcFace":
         return self  # its normalisation keeps its own statistics

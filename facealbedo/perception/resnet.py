@@ -79,14 +79,10 @@ class ResNet18(nn.Module):
                 module.weight.copy_(weights[f"{name}.weight"] * scale.view(-1, 1, 1, 1))
                 module.bias.copy_(weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale)
 
-# %% ../../nbs/04_perception/06_resnet.ipynb #26fd5c8a
+# %% ../../nbs/04_perception/06_resnet.ipynb #e8d15386
 def scaled_adam(network: nn.Module, learning_rate: float) -> torch.optim.Adam:
     "Adam for a network with a `ResNet18` in it. `learning_rate` suits filters whose weights are about 0.03."
-    sizes = [
-        float(weight.detach().square().mean().sqrt()) / 0.03 if weight.ndim == 4 else 5.0
-        for weight in network.parameters()
-    ]
-    return torch.optim.Adam(
-        [{"params": [weight], "lr": learning_rate * size} for weight, size in zip(network.parameters(), sizes)],
-        fused=True,
-    )
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    sizes = [float(weight.detach().square().mean().sqrt()) / 0.03 if weight.ndim == 4 else 5.0 for weight in weights]
+    groups = [{"params": [weight], "lr": learning_rate * size} for weight, size in zip(weights, sizes)]
+    return torch.optim.Adam(groups, fused=True)

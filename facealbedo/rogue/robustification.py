@@ -33,7 +33,7 @@ from .guided import GuidedNetwork
 from .network import PictureNetwork
 from ..training.loop import Batch, Task
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #8a9a4777
+# %% ../../nbs/06_rogue/05_robustification.ipynb #d552f38c
 @dataclass(frozen=True)
 class Recipe:
     "The weights of the losses."
@@ -62,13 +62,8 @@ class Recipe:
         return replace(self, photometric=0, perceptual=0, occluded=0, noisy=0, consistency=0)
 
 
-SHIPPED = {
-    "landmarks": 0,
-    "dense": 0.12,
-    "shape": 0.5,
-    "perceptual": 0.6,
-    "carried": True,
-}  # our changes to the paper's
+# Our changes to the paper's weights.
+SHIPPED = {"landmarks": 0, "dense": 0.12, "shape": 1.3, "perceptual": 1.2, "regular": 1.5e-3, "carried": True}
 
 
 def guidance_only(recipe: Recipe) -> Recipe:
@@ -88,7 +83,7 @@ class Consistency(nn.Module):
         answers = torch.stack([critic(flat[:, [0, copy]]).softmax(2) for copy, critic in enumerate(self.critics, 1)])
         return 2 * functional.huber_loss(answers, torch.eye(2, device=flat.device).expand_as(answers))
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #42dd432b
+# %% ../../nbs/06_rogue/05_robustification.ipynb #157130a7
 class RogueTask(Task):
     def __init__(
         self,
@@ -97,12 +92,12 @@ class RogueTask(Task):
         recipe: Recipe,
         recogniser: ArcFace,
         learning_rate: float,
-        recognised: int | None = None,  # faces of each batch that get the perceptual loss
+        pictured: int | None = None,  # triplets of each batch that are rendered; default: all
     ) -> None:
         super().__init__()
         self.network, self.recogniser, self.consistency = network, recogniser, Consistency(sum(head.layout))
         self.head, self.face, self.recipe = head, simplified_face(head), recipe
-        self.learning_rate, self.recognised = learning_rate, recognised
+        self.learning_rate, self.pictured = learning_rate, pictured
         self.adversarial = bool(recipe.consistency) and recipe.consistent_by == "adversary"
         self.consistency.requires_grad_(self.adversarial)
 
@@ -145,7 +140,7 @@ class RogueTask(Task):
             wanted = photos[:, 0 if recipe.target == "clean" else copy]
             losses[name] = getattr(recipe, name) * photometric_loss(drawn[:, copy], wanted, seen)
         if recipe.perceptual:
-            faces = torch.arange(min(self.recognised or count, count), device=flat.device)
+            faces = torch.arange(count, device=flat.device)
             copy_of = faces % copies if recipe.carried or recipe.target != "clean" else 0 * faces
             landmarks, wanted = sparse(batch["points"][faces]), photos[faces, copy_of * (recipe.target != "clean")]
             features = [self.recogniser(aligned_faces(each, landmarks)) for each in (drawn[faces, copy_of], wanted)]
@@ -162,7 +157,9 @@ class RogueTask(Task):
         with torch.autocast(flat.device.type, enabled=False):
             losses = self._shape_losses(self.head.split(flat[:, :copies].flatten(0, 1)), batch, copies)
         if recipe.photometric:
-            losses |= self._picture_losses(flat, batch)
+            losses |= self._picture_losses(
+                flat[: self.pictured], {name: each[: self.pictured] for name, each in batch.items()}
+            )
         if recipe.consistency:
             apart = -self.consistency(flat) if self.adversarial else (flat[:, 1:] - flat[:, :1]).norm(dim=2).sum(1)
             losses["consistency"] = recipe.consistency * apart
