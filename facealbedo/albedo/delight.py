@@ -49,13 +49,16 @@ def spread(values: np.ndarray, trust: np.ndarray, sigma: float) -> np.ndarray:
         filled = (blurred[..., :3] + doubt * filled) / (blurred[..., 3:] + doubt)
     return filled
 
-# %% ../../nbs/07_albedo/05_delight.ipynb #7838fb34
+# %% ../../nbs/07_albedo/05_delight.ipynb #1450f45d
 @cache
 def regions_of(head: MorphableModel) -> dict[str, np.ndarray]:
     "The head's masks as coarse maps (256, 256, 1), and a few more."
     x, y, _ = (head.mean.vertices - head.landmarks.on(head.mean.vertices)[36:48].mean(0)).numpy().T * 1000
     hairy = np.maximum(ramp(y, 20, 28), ramp(np.abs(x) + 0.3 * y.clip(max=0), 46, 56))  # above the brows, and the sides
     masks = head.masks | {"hairy": torch.from_numpy(hairy), "upper": torch.from_numpy(ramp(y, -45, -25))}
+    masks["spectacles"] = torch.from_numpy(
+        ramp(y, -36, -32) * ramp(y, 14, 10) * np.maximum(ramp(np.abs(x), 19, 23), ramp(y, -16, -12))
+    )
     regions = {name: atlas(head.mean, COARSE_SIZE)(mask)[..., None] for name, mask in masks.items()}
     return regions | {"features": ramp(blur(1 - regions["skin"], 3), 0.02, 0.25)}
 
@@ -82,7 +85,7 @@ def cheek_colour(head: MorphableModel, albedo: np.ndarray) -> np.ndarray:
     "The mean linear colour (3,) of the cheeks of a uint8 sRGB map."
     return decode(albedo.reshape(-1, 3)[cheek_texels(head, len(albedo))]).mean(0, dtype=float)
 
-# %% ../../nbs/07_albedo/05_delight.ipynb #6f99d6c7
+# %% ../../nbs/07_albedo/05_delight.ipynb #7b186214
 def _fit_light(normals: Tensor, shading: np.ndarray, trust: np.ndarray) -> Tensor:
     return fit_light(
         *(torch.as_tensor(each)[::3, ::3].flatten(0, 1) for each in (normals, shading, trust[..., 0] + 1e-9))
@@ -96,13 +99,26 @@ def _skin_likeness(ratio: np.ndarray) -> np.ndarray:
     return ramp(np.sqrt((brightness / 0.75) ** 2 + (hue / 0.33) ** 2 + (strands / 0.13) ** 2), 1.2, 0.8)
 
 
+def _smooth_normals(unwrapped: Unwrapped, regions: dict[str, np.ndarray]) -> Tensor:
+    "Fine relief is where the fit is least sure, so the light is judged without it."
+    outside = (1 - regions["mouth"] - regions["sockets"]).clip(0, 1) * (unwrapped.trust[..., None] + 0.05)
+    return torch.nn.functional.normalize(torch.from_numpy(blur(unwrapped.normals * outside, 3)), dim=2)
+
+
+def _wires(ratio: np.ndarray, skin: np.ndarray) -> np.ndarray:
+    "Long thin lines, such as the frames of glasses, which are too fine for the cover network. A mole is short."
+    brightness = np.log(_luminance(ratio))[..., 0]
+    around = cv2.medianBlur((128 + 50 * brightness).clip(0, 255).astype(np.uint8), 11) / np.float32(50) - 2.56
+    lines = ((np.abs(brightness - around) > 0.25) & (skin[..., 0] > 0.7)).astype(np.uint8)
+    _, regions, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(lines, np.ones((2, 2))))
+    long = (np.hypot(boxes[:, 2], boxes[:, 3]) > 16) & (np.arange(len(boxes)) > 0)
+    return cv2.dilate(long[regions].astype(np.float32), np.ones((3, 3)))[..., None]
+
+
 def _shading_and_trust(
     seen: np.ndarray, plain: np.ndarray, unwrapped: Unwrapped, regions: dict[str, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    # Fine relief is where the fit is least sure, and dividing by wrong shading paints bright rims.
-    outside = (1 - regions["mouth"] - regions["sockets"]).clip(0, 1) * (unwrapped.trust[..., None] + 0.05)
-    normals = torch.nn.functional.normalize(torch.from_numpy(blur(unwrapped.normals * outside, 3)), dim=2)
-    observed = seen / plain
+    observed, normals = seen / plain, _smooth_normals(unwrapped, regions)
     trust = unwrapped.trust[..., None] * (1 - 0.9 * regions["hairy"])
     for _ in range(2):
         shading = shade(normals, _fit_light(normals, observed, trust * regions["skin"] ** 4)).numpy()
@@ -110,7 +126,7 @@ def _shading_and_trust(
         hair = regions["hairy"] * regions["skin"] * (1 - _skin_likeness(observed / shading))
         hair = cv2.dilate(blur(hair * (unwrapped.trust[..., None] > 0), 1), np.ones((5, 5)))[..., None]
         trust = unwrapped.trust[..., None] * (1 - hair * regions["hairy"])
-    return shading, trust
+    return shading, trust * (1 - _wires(observed / shading, regions["skin"] * regions["spectacles"] * (trust > 0.1)))
 
 # %% ../../nbs/07_albedo/05_delight.ipynb #8c8ddf65
 def _even_out(ratio: np.ndarray, skin: np.ndarray, regions: dict[str, np.ndarray]) -> np.ndarray:
@@ -148,7 +164,7 @@ def _gain(
     matt = regions["pigment"] * (1 - regions["brows"]) * (1 - regions["sockets"]) * (1 - 0.7 * regions["lips"])
     return gain * _dull(seen * gain, plain, matt)
 
-# %% ../../nbs/07_albedo/05_delight.ipynb #662a49fb
+# %% ../../nbs/07_albedo/05_delight.ipynb #d7ead912
 @dataclass(frozen=True)
 class Delit:
     "An unwrapped photo with its light taken out."
@@ -159,6 +175,19 @@ class Delit:
     unwrapped: Unwrapped
 
 
+def _relief(gain: np.ndarray, trust: np.ndarray, unwrapped: Unwrapped) -> np.ndarray:
+    "The renderer will shade lids, lips and nostrils again, so their shading must leave the map. Bounded, against bright rims."
+    head, regions = builtin_head(), regions_of(builtin_head())
+    light = _fit_light(torch.from_numpy(unwrapped.normals), 1 / gain, trust * regions["skin"])
+    sharp, smooth = (
+        shade(each, light).numpy()
+        for each in (torch.from_numpy(unwrapped.normals), _smooth_normals(unwrapped, regions))
+    )
+    smooth += (1 - regions["skin"]) * (smooth.reshape(-1, 3)[_nearest_skin(head)] - smooth)
+    floor = 0.1 * _luminance(np.abs(smooth)).mean()
+    return np.exp(0.6 * np.tanh(np.log(_luminance(smooth).clip(min=floor) / _luminance(sharp).clip(min=floor)) / 0.6))
+
+
 def delight(unwrapped: Unwrapped, tone: np.ndarray) -> Delit:
     "Take the light out of an unwrapped photo whose cheeks have the linear albedo `tone` (3,)."
     head, sharp = builtin_head(), decode(unwrapped.pixels)
@@ -166,11 +195,17 @@ def delight(unwrapped: Unwrapped, tone: np.ndarray) -> Delit:
     seen = resized(sharp, COARSE_SIZE) + np.float32(5e-4)
     shading, trust = _shading_and_trust(seen, plain, unwrapped, regions)
     gain = _gain(seen, shading, plain, trust * regions["skin"], head)
+    gain *= _relief(gain, trust, unwrapped)
     trust = blur(cv2.erode(trust, np.ones((3, 3))), 1.5)[..., None] * regions["skin"] + trust * (1 - regions["skin"])
     return Delit(cv2.multiply(sharp, resized(gain, MAP_SIZE)), trust, gain, unwrapped)
 
 
 def light_of(view: Delit, correction: np.ndarray) -> Tensor:
     "The light (9, 3) that was taken out, given that the albedo was then multiplied by `correction` (3,)."
-    taken_out, skin = 1 / (view.gain * correction.astype(np.float32)), view.trust * regions_of(builtin_head())["skin"]
-    return _fit_light(torch.from_numpy(view.unwrapped.normals), taken_out, skin)
+    taken_out, regions = 1 / (view.gain * correction.astype(np.float32)), regions_of(builtin_head())
+    normals, trust = torch.from_numpy(view.unwrapped.normals), view.trust * (0.2 + 0.8 * regions["skin"])
+    # Left free, the harmonics swing to black or to a strong colour where the photo shows little.
+    average, first = _mean(taken_out, trust), shade(normals, _fit_light(normals, taken_out, trust)).numpy()
+    tame = (_luminance(first) / (average @ LUMINANCE)).clip(0.3, 2.5) * average
+    doubt = 0.15 * (1 - view.trust) * regions["face"] * (view.unwrapped.normals[..., 2:] > 0)
+    return _fit_light(normals, (trust * taken_out + doubt * tame) / (trust + doubt + 1e-9) + 1e-9, trust + doubt)

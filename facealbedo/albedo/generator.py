@@ -112,7 +112,7 @@ def _without_grid(fine: Tensor) -> Tensor:
     )
     return functional.pixel_shuffle(cells - (pattern - pattern.mean(2, keepdim=True)).flatten(1, 2), ENLARGEMENT)
 
-# %% ../../nbs/07_albedo/09_generator.ipynb #ca774536
+# %% ../../nbs/07_albedo/09_generator.ipynb #593fcb7f
 class Generator(nn.Module):
     "Skin maps from standard normal latents (N, 256). Channels come first here, as convolutions want them."
 
@@ -151,11 +151,13 @@ class Generator(nn.Module):
         fine = _without_grid(self.enlarger(detail, self.enlarger.places.expand(len(detail), -1, -1, -1), rng))
         if grain != 1:
             fine = fine.lerp_(functional.interpolate(detail, scale_factor=ENLARGEMENT, mode="bilinear"), 1 - grain)
-        # Fade gently to the plain tone, so that no band shows beside the cut at the back of the head.
-        texel = torch.arange(SKETCH, device=fine.device)
+        return fine * functional.interpolate(self.fade()[None, None], scale_factor=ENLARGEMENT, mode="bilinear")
+
+    def fade(self) -> Tensor:
+        "How much detail (128, 128) to keep: it falls gently, so that no band shows beside the cut at the back of the head."
+        texel = torch.arange(SKETCH, device=self.zone.device)
         across, down = torch.minimum(texel, texel.flip(0)) / 16, torch.minimum(texel / 8, (0.88 * SKETCH - texel) / 16)
-        zone = self.zone * across.clamp(0, 1) * down.clamp(0, 1)[:, None]
-        return fine * functional.interpolate(zone[None, None], scale_factor=ENLARGEMENT, mode="bilinear")
+        return self.zone * across.clamp(0, 1) * down.clamp(0, 1)[:, None]
 
     def skin(self, lab: Tensor, code: Tensor, rng: torch.Generator | None = None, grain: float = 1) -> Tensor:
         "Linear albedo (N, 1024, 1024, 3) for given tones (N, 3) and codes (N, 253)."

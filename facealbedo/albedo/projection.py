@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['sample_maps', 'project', 'redraw', 'generated_filling', 'retone']
 
-# %% ../../nbs/07_albedo/13_projection.ipynb #a0eab149
+# %% ../../nbs/07_albedo/13_projection.ipynb #1180845e
 from collections.abc import Iterator
+from functools import cache
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from .delight import cheek_colour
+from .delight import cheek_colour, regions_of, resized
 from .generator import LATENT, MODES, SKETCH, Generator, albedo_generator
 from ..core.colour import decode, encode, lab_to_linear, linear_to_lab
 from ..core.files import FaceAlbedoError
@@ -28,7 +29,7 @@ def sample_maps(count: int, seed: int = 0, generator: Generator | None = None) -
         rng = torch.Generator().manual_seed(int(np.random.default_rng([seed, number]).integers(2**32)))
         yield encode(with_plain_openings(generator(torch.randn(1, LATENT, generator=rng), rng)[0].numpy()))
 
-# %% ../../nbs/07_albedo/13_projection.ipynb #fbdee7a3
+# %% ../../nbs/07_albedo/13_projection.ipynb #5eb60fa8
 _MISFIT = 0.5  # sigma squared; large, because neighbouring texels err together
 
 
@@ -69,9 +70,32 @@ def redraw(lab: Tensor, code: Tensor, generator: Generator) -> np.ndarray:
     return with_plain_openings(generator.skin(lab, code, torch.Generator().manual_seed(0), grain=0.5)[0].numpy())
 
 
-def generated_filling(tone: np.ndarray, albedo: np.ndarray, trust: np.ndarray) -> np.ndarray:
+@cache
+def _usual_grain(generator: Generator) -> np.ndarray:
+    "The factor (1024, 1024, 3) that the enlarger puts on the average face."
+    coarse = generator.coarse(
+        generator.palette(torch.zeros(1, 3)), torch.zeros(1, LATENT - 3), torch.Generator().manual_seed(0)
+    )
+    sharp, smooth = (generator.enlarge(coarse, torch.Generator().manual_seed(0), grain) for grain in (0.5, 0))
+    return (sharp - smooth)[0].exp().permute(1, 2, 0).contiguous().numpy()
+
+
+def generated_filling(tone: np.ndarray, albedo: np.ndarray, trust: np.ndarray, quick: bool = True) -> np.ndarray:
     "The generator's whole linear map (1024, 1024, 3) for a coarse albedo (256, 256, 3) seen where `trust` is."
-    return redraw(*project(albedo, trust, tone, albedo_generator()), albedo_generator())
+    generator, regions = albedo_generator(), regions_of(builtin_head())
+    lab, code = project(albedo, trust, tone, generator)
+    seen = resized(trust, 256).reshape(256, 256, 1)
+    if (
+        not quick
+        or min(
+            (np.maximum(seen, seen[:, ::-1]) * regions[name]).sum() / regions[name].sum() for name in ("brows", "lips")
+        )
+        < 0.45
+    ):
+        return redraw(lab, code, generator)
+    # Only plain skin is wanted, whose pores are invented anyway: spare the enlarger, a quarter of the whole job.
+    coarse = generator.painted(lab, generator.coarse(lab, code, torch.Generator().manual_seed(0)) * generator.fade())
+    return with_plain_openings(cv2.multiply(resized(coarse[0].contiguous().numpy(), 1024), _usual_grain(generator)))
 
 # %% ../../nbs/07_albedo/13_projection.ipynb #95e2c3f3
 def retone(albedo: np.ndarray, angle: float) -> np.ndarray:

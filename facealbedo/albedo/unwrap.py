@@ -34,13 +34,33 @@ def visibility(mesh: Mesh, screen: Tensor, size: int) -> Tensor:
     behind = screen[:, 2] - sample(depth, screen[None, :, :2] / size)[0, :, 0]
     return (2 - behind / 0.004).clamp(0, 1)
 
-# %% ../../nbs/07_albedo/04_unwrap.ipynb #20a17cd9
+# %% ../../nbs/07_albedo/04_unwrap.ipynb #8d16e93d
+_SEED, _FAINT = -3.0, -4.8
+
+
 def _foreground(crop: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     person = (person_mask(crop) * 4 - 2.6).clip(0, 1)
     size = len(person)
     centre = landmarks.mean(0)
     inner = cv2.convexHull(((centre + 0.88 * (landmarks - centre)) * size).astype(np.int32))
     return cv2.GaussianBlur(cv2.fillConvexPoly(cv2.erode(person, np.ones((3, 3))), inner, 1), (0, 0), 1)
+
+
+def _uncovered(logits: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    "How clear (S, S) each pixel is, from the cover network's logits (S, S) and the 68 landmarks in 0..1."
+
+    def lower_face(share: float) -> np.ndarray:
+        "Below the eyes, which clear glasses must not take with them."
+        outline = np.concatenate([landmarks[2:15], (landmarks[[46, 28, 41]] + landmarks[[35, 30, 31]]) / 2])
+        corners = (landmarks[33] + share * (outline - landmarks[33])) * len(logits)
+        return cv2.fillConvexPoly(np.zeros(logits.shape, np.uint8), cv2.convexHull(corners.astype(np.int32)), 1) > 0
+
+    clear, suspect = ramp(logits, 0.3, -1.2), (logits > _FAINT) & lower_face(0.95)
+    count, regions = cv2.connectedComponents(suspect.astype(np.uint8))
+    seeds = suspect & (logits > _SEED) & lower_face(0.8)
+    seeded = np.bincount(regions[seeds], minlength=count) > 0.002 * logits.size
+    things = cv2.dilate(seeded[regions].astype(np.float32), np.ones((7, 7)))
+    return cv2.erode(clear, np.ones((3, 3)), borderValue=0) * (1 - cv2.GaussianBlur(things, (0, 0), 1))
 
 
 @cache
@@ -84,9 +104,7 @@ def unwrap(photo: np.ndarray, face: Landmarks, head: MorphableModel, mesh: Mesh,
         * (edge / (0.02 * frame.side)).clamp(0, 1)
         * person[0, :, 0]
     )
-    clear = cv2.erode(
-        ramp(read_cover(photo, face.portrait).logits.sigmoid().numpy(), 0.6, 0.3), np.ones((3, 3)), borderValue=0
-    )
+    clear = _uncovered(read_cover(photo, face.portrait).logits.numpy(), face.portrait.from_photo(face.points68))
     trust *= sample(
         torch.from_numpy(clear)[None, ..., None], face.portrait.camera(camera, 1).project(mesh.vertices)[None, :, :2]
     )[0, :, 0]

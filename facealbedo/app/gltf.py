@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Rig', 'Motion', 'to_glb', 'from_glb']
 
-# %% ../../nbs/08_app/03_gltf.ipynb #7964dec6
+# %% ../../nbs/08_app/03_gltf.ipynb #481fad90
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import pygltflib as gltf
@@ -44,9 +45,24 @@ class Motion:
     expression: np.ndarray  # (T, E)
     found: np.ndarray  # (T,) bool; frames without a face are filled in from their neighbours
 
-# %% ../../nbs/08_app/03_gltf.ipynb #24cd11bd
+# %% ../../nbs/08_app/03_gltf.ipynb #c124b4a5
 _COMPONENTS = {gltf.FLOAT: np.float32, gltf.UNSIGNED_INT: np.uint32}
 _WIDTHS = {gltf.SCALAR: 1, gltf.VEC2: 2, gltf.VEC3: 3, gltf.VEC4: 4}
+
+
+def _accessor(rows: np.ndarray) -> dict:
+    columns, kind = np.ascontiguousarray(rows.T), list(_WIDTHS)[rows.shape[1] - 1]  # reducing along rows is far slower
+    return {"count": len(rows), "type": kind, "min": columns.min(1).tolist(), "max": columns.max(1).tolist()}
+
+
+@lru_cache(maxsize=2)
+def _sparse(shapes: Tensor, original: bytes) -> tuple[list[tuple[dict, int]], bytes, bytes]:
+    "The targets' tables, vertex numbers and offsets. They are the same for everyone, so they are packed once."
+    split = shapes.numpy().take(np.frombuffer(original, np.int64), 1)
+    moved = split.any(2)
+    moved[:, 0] = True  # a target may not be empty
+    entries = [(_accessor(shape), int(count)) for shape, count in zip(split, moved.sum(1))]
+    return entries, moved.nonzero()[1].astype(np.uint32).tobytes(), split[moved].tobytes()
 
 
 class _Writer:
@@ -63,21 +79,23 @@ class _Writer:
         self.block += content + bytes(-len(content) % 4)
         return len(self.file.bufferViews) - 1
 
-    def array(self, values: np.ndarray, target: int | None = None, sparse: bool = False) -> int:
+    def array(self, values: np.ndarray, target: int | None = None) -> int:
         component = gltf.FLOAT if values.dtype.kind == "f" else gltf.UNSIGNED_INT
         rows = values.astype(_COMPONENTS[component], copy=False).reshape(len(values), -1)
-        entry = gltf.Accessor(componentType=component, count=len(rows), type=list(_WIDTHS)[rows.shape[1] - 1])
-        columns = np.ascontiguousarray(rows.T)  # reducing along the last axis is far quicker
-        entry.min, entry.max = columns.min(1).tolist(), columns.max(1).tolist()
-        if sparse:
-            moved = np.union1d(np.flatnonzero(columns.any(0)), [0]).astype(np.uint32)  # it may not be empty
-            places = gltf.AccessorSparseIndices(bufferView=self.view(moved.tobytes()), componentType=gltf.UNSIGNED_INT)
-            changes = gltf.AccessorSparseValues(bufferView=self.view(rows.take(moved, 0).tobytes()))
-            entry.byteOffset, entry.sparse = None, gltf.Sparse(count=len(moved), indices=places, values=changes)
-        else:
-            entry.bufferView = self.view(rows.tobytes(), target)
-        self.file.accessors.append(entry)
+        self.file.accessors.append(
+            _accessor(rows) | {"componentType": component, "bufferView": self.view(rows.tobytes(), target)}
+        )
         return len(self.file.accessors) - 1
+
+    def targets(self, shapes: Tensor, original: Tensor) -> list[dict[str, int]]:
+        entries, places, changes = _sparse(shapes, original.numpy().tobytes())
+        first, start, views = len(self.file.accessors), 0, (self.view(places), self.view(changes))
+        for entry, count in entries:
+            indices = {"bufferView": views[0], "byteOffset": 4 * start, "componentType": gltf.UNSIGNED_INT}
+            sparse = {"count": count, "indices": indices, "values": {"bufferView": views[1], "byteOffset": 12 * start}}
+            self.file.accessors.append(entry | {"componentType": gltf.FLOAT, "sparse": sparse})
+            start += count
+        return [{"POSITION": number} for number in range(first, len(self.file.accessors))]
 
     def animate(self, motion: Motion) -> None:
         times, turns = self.array(motion.times), Rotation.from_euler("xyz", motion.angles, degrees=True).as_quat()
@@ -108,9 +126,7 @@ def to_glb(rig: Rig, albedo_png: bytes, motion: Motion | None = None) -> bytes:
             **{name: writer.array(each.numpy(), gltf.ARRAY_BUFFER) for name, each in layers.items()}
         ),
         indices=writer.array(faces.numpy().ravel(), gltf.ELEMENT_ARRAY_BUFFER),
-        targets=[
-            {"POSITION": writer.array(shape.take(original.numpy(), 0), sparse=True)} for shape in rig.shapes.numpy()
-        ],
+        targets=writer.targets(rig.shapes, original),
         material=0,
     )
     names, file = list(rig.expression), writer.file
@@ -133,23 +149,24 @@ def to_glb(rig: Rig, albedo_png: bytes, motion: Motion | None = None) -> bytes:
     file.set_binary_blob(bytes(writer.block))
     return b"".join(file.save_to_bytes())
 
-# %% ../../nbs/08_app/03_gltf.ipynb #906b5671
+# %% ../../nbs/08_app/03_gltf.ipynb #08f68d6c
 def from_glb(content: bytes) -> Rig:
     "The head in a file from `to_glb`."
     file = gltf.GLTF2.load_from_bytes(content)
     (mesh,), block = file.meshes, file.binary_blob()
 
-    def viewed(number: int, component: int, count: int) -> np.ndarray:
-        return np.frombuffer(block, _COMPONENTS[component], count, file.bufferViews[number].byteOffset)
+    def viewed(part: Any, component: int, count: int) -> np.ndarray:
+        start = file.bufferViews[part.bufferView].byteOffset + (part.byteOffset or 0)
+        return np.frombuffer(block, _COMPONENTS[component], count, start)
 
     def array(number: int) -> Tensor:
         entry = file.accessors[number]
         width, sparse = _WIDTHS[entry.type], entry.sparse
         if not sparse:
-            return torch.tensor(viewed(entry.bufferView, entry.componentType, entry.count * width).reshape(-1, width))
+            return torch.tensor(viewed(entry, entry.componentType, entry.count * width).reshape(-1, width))
         rows = np.zeros((entry.count, width), np.float32)
-        changes = viewed(sparse.values.bufferView, gltf.FLOAT, sparse.count * width).reshape(-1, width)
-        rows[viewed(sparse.indices.bufferView, gltf.UNSIGNED_INT, sparse.count)] = changes
+        changes = viewed(sparse.values, gltf.FLOAT, sparse.count * width).reshape(-1, width)
+        rows[viewed(sparse.indices, gltf.UNSIGNED_INT, sparse.count)] = changes
         return torch.from_numpy(rows)
 
     (surface,) = mesh.primitives

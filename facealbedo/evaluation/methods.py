@@ -79,7 +79,7 @@ def progress(items: list[Item], name: str) -> Iterable[Item]:
         raise FaceAlbedoError(f"{name}: the data folder has nothing to score for this split")
     return tqdm(items, name, leave=False, disable=None)
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #1b454104
+# %% ../../nbs/09_evaluation/03_methods.ipynb #ac468345
 def _exactly(lab: np.ndarray) -> SkinTone:
     return SkinTone(tuple(lab.tolist()), np.nan, np.nan)
 
@@ -94,7 +94,7 @@ def _with_map(draw: Callable[[Separated, Unwrapped, np.ndarray], np.ndarray]) ->
 
 
 def _generated(ours: Separated, _: Unwrapped, tone: np.ndarray) -> np.ndarray:
-    return encode(generated_filling(tone, decode(ours.albedo), ours.seen))
+    return encode(generated_filling(tone, decode(ours.albedo), ours.seen, quick=False))
 
 
 def _mean_head(_: Setting) -> Pipeline:

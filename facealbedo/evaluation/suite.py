@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'run_benchmark']
 
-# %% ../../nbs/09_evaluation/13_suite.ipynb #c6334684
+# %% ../../nbs/09_evaluation/13_suite.ipynb #759dbba1
 from pathlib import Path
 
 from ..core.files import FaceAlbedoError
 from .fair import score_fair
 from .geometry import score_geometry, score_landmarks
 from .images import score_images
+from .maps import score_albedo
 from .methods import Method, MethodSource, Setting
 from .rendered import score_rendered
 from .report import Report
@@ -19,12 +20,13 @@ from .robustness import score_robustness
 from .speed import score_speed
 from .tone import score_tone
 
-# %% ../../nbs/09_evaluation/13_suite.ipynb #3f282811
+# %% ../../nbs/09_evaluation/13_suite.ipynb #e8a421ce
 BENCHMARKS = {
     "tone": score_tone,
     "rendered": score_rendered,
     "fair": score_fair,
     "images": score_images,
+    "maps": score_albedo,
     "robustness": score_robustness,
     "geometry": score_geometry,
     "landmarks": score_landmarks,
