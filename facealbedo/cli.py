@@ -217,7 +217,7 @@ def audit(
         print(write_audit(journal, files))
     job.end()
 
-# %% ../nbs/10_cli.ipynb #0fa58e86
+# %% ../nbs/10_cli.ipynb #a08cc109
 Source = Annotated[
     Path, typer.Argument(metavar="PHOTO_OR_RESULT", readable=False, help="A photo, or a folder from estimate.")
 ]
@@ -266,7 +266,11 @@ def relight(
     if turntable:
         pictures = lighting.turntable(face, light)
     else:
-        pictures = [face.render(light) if source.is_dir() else lighting.relight(source, face, light)]
+        pictures = [
+            face.render(light)
+            if source.is_dir()
+            else lighting.relight(source, face, lighting.at_exposure_of(face, light))
+        ]
     lighting.save_pictures(pictures, out)
     print(out)
 

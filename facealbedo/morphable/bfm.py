@@ -23,7 +23,7 @@ from .fit import landmarks_of
 from .model import MorphableModel, SurfacePoints
 from .transfer import MarkedMesh, bend
 
-# %% ../../nbs/03_morphable/10_bfm.ipynb #dd8bf034
+# %% ../../nbs/03_morphable/10_bfm.ipynb #f2142e44
 def _nearest(mesh: Mesh, points: np.ndarray) -> tuple[SurfacePoints, SurfacePoints]:
     "The nearest places on a mesh, for its per-vertex values and for its UVs."
     _, face, weights = Surface(mesh.vertices.numpy(), mesh.faces.numpy()).closest(points, 4)
@@ -31,13 +31,19 @@ def _nearest(mesh: Mesh, points: np.ndarray) -> tuple[SurfacePoints, SurfacePoin
     return SurfacePoints(mesh.faces[face], shares), SurfacePoints(mesh.face_uvs[face], shares)
 
 
+def _inset(mesh: Mesh) -> Mesh:
+    "Shut lips touch, so a nearest point could land on the wrong one. Two millimetres under the skin they are apart."
+    return mesh.moved(mesh.vertices - 0.002 * mesh.normals)
+
+
 def _borrow(mesh: Mesh, landmarks: Tensor) -> tuple[Mesh, dict[str, Tensor], SurfacePoints]:
     head, faces = builtin_head(), mesh.faces
-    bent, eyes = bend(head, MarkedMesh(mesh, landmarks.double().numpy())), head.triangles("eyes")
-    outer = ((head.masks["mouth"] + head.masks["sockets"])[head.mean.faces] < 0.6).all(1)
-    places, _ = _nearest(head.mean.part(outer), bent)
+    theirs = _inset(mesh.moved(torch.from_numpy(bend(head, MarkedMesh(mesh, landmarks.double().numpy()))).float()))
+    ours, bent, eyes = _inset(head.mean), theirs.vertices.numpy(), head.triangles("eyes")
+    outer = ((head.masks["mouth"] + head.masks["sockets"])[ours.faces] < 0.6).all(1)
+    places, _ = _nearest(ours.part(outer), bent)
     masks = {name: places.on(mask[:, None])[:, 0] for name, mask in head.masks.items()}
-    uv = torch.cat([_nearest(head.mean.part(part), bent)[1].on(head.mean.uv) for part in (outer & ~eyes, eyes)])
+    uv = torch.cat([_nearest(ours.part(part), bent)[1].on(head.mean.uv) for part in (outer & ~eyes, eyes)])
     on_eye = masks["eyes"][faces].mean(1, keepdim=True) > 0.5
 
     sides, uses = (
@@ -45,7 +51,7 @@ def _borrow(mesh: Mesh, landmarks: Tensor) -> tuple[Mesh, dict[str, Tensor], Sur
     )
     rim = sides[uses == 1].unique()
     masks["face"][rim[masks["skin"][rim] > 0.9]] = 0  # beyond its edge, the map is not this mesh's to fill
-    dense, _ = _nearest(mesh.moved(torch.from_numpy(bent)), landmarks_of(head).on(head.mean.vertices).numpy())
+    dense, _ = _nearest(theirs, landmarks_of(head).on(ours.vertices).numpy())
     return Mesh(mesh.vertices, faces, uv, faces + len(bent) * on_eye), masks, dense
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['settle', 'face_in', 'find_faces', 'find_face']
 
-# %% ../../nbs/04_perception/09_find.ipynb #c3986b8e
+# %% ../../nbs/04_perception/09_find.ipynb #899dbc55
 import math
 from collections.abc import Iterator, Sequence
 
@@ -13,23 +13,37 @@ import cv2
 import numpy as np
 
 from ..core.photo import PhotoError
-from .align import Frame
+from .align import Frame, align
 from .cover import read_cover
 from .detect import detect, search_rounds
 from .landmarks import Landmarks, close_lips, locate
 
-# %% ../../nbs/04_perception/09_find.ipynb #7a32f361
-_SURE_LOGIT = 12
+# %% ../../nbs/04_perception/09_find.ipynb #3627a60c
+_SURE_LOGIT, _SURE_SCORE = 12, 5.5
 
 
 def _second_opinion(photo: np.ndarray, box: Frame, readings: list[Landmarks]) -> tuple[Landmarks, float]:
-    frame = readings[-1].portrait if readings[-1].logit > 0 else box.scaled(1.3)
-    cover = read_cover(photo, frame)
-    points = frame.to_photo(cover.points.numpy())
-    (x, y), (across, down) = points[:48].mean(0), points[45] - points[36]
-    third = locate(photo, Frame((x, y), 1.12 * float(np.ptp(points, axis=0).max()), math.atan2(down, across)))
-    best = min([*readings, third], key=lambda face: np.linalg.norm(face.points68 - points, axis=1).mean())
-    return best, float(cover.face)
+    "The best landmarks, and a score that is above zero for a face."
+    frame = readings[-1].portrait if readings[-1].logit > 3 else box.scaled(1.3)
+    for _ in range(3):
+        cover = read_cover(photo, frame)
+        points = frame.to_photo(cover.points.numpy())
+        (x, y), (across, down) = points[:48].mean(0), points[45] - points[36]
+        tight = Frame((x, y), 1.15 * float(np.ptp(points, axis=0).max()), math.atan2(down, across))
+        moved, frame = math.dist(tight.centre, frame.centre) + abs(1.25 * tight.side - frame.side), tight.scaled(1.25)
+        if moved < 0.15 * frame.side or cover.face < -2:
+            break
+    best = min(
+        [*readings, locate(photo, tight)], key=lambda face: np.linalg.norm(face.points68 - points, axis=1).mean()
+    )
+    if (
+        np.linalg.norm(best.points68 - points, axis=1).mean() > 0.08 * tight.side
+    ):  # FaceMesh is lost: move it into place
+        onto = align(points, best.points68)
+        best = Landmarks(
+            np.column_stack([onto.to_photo(best.points[:, :2]), best.points[:, 2] * onto.side]), min(best.logit, 0)
+        )
+    return best, float(cover.face) + 0.2 * max(best.logit, -3)
 
 
 def _read_twice(photo: np.ndarray, box: Frame) -> list[Landmarks]:
@@ -59,44 +73,44 @@ def face_in(photo: np.ndarray, box: Sequence[float]) -> Landmarks:
         photo, max((locate(photo, frame.scaled(factor)) for factor in (1, 0.7)), key=lambda face: face.logit).frame
     )
 
-# %% ../../nbs/04_perception/09_find.ipynb #2e5967a0
+# %% ../../nbs/04_perception/09_find.ipynb #1667eaa5
 def _same(first: Frame, second: Frame) -> bool:
     return math.dist(first.centre, second.centre) < max(first.side, second.side) / 2
 
 
-def _rounds(photo: np.ndarray) -> Iterator[list[Landmarks]]:
-    "The faces found so far, largest first, after each round of the search."
-    faces: list[Landmarks] = []
+def _rounds(photo: np.ndarray) -> Iterator[list[tuple[Landmarks, float]]]:
+    "The faces found so far, largest first and with their scores, after each round of the search."
+    faces: list[tuple[Landmarks, float]] = []
     for number, views in enumerate(search_rounds(*photo.shape[:2])):
         strict = number > 1
         for box in (box for view, name in views for box in detect(photo, view, name, 0.65 if strict else 0.4)):
-            if any(_same(box, face.frame) and (face.logit > _SURE_LOGIT or number > 2) for face in faces):
+            if any(_same(box, other.frame) and score > _SURE_SCORE for other, score in faces):
                 continue
             readings = _read_twice(photo, box)
-            if (face := readings[1]).logit <= _SURE_LOGIT:
-                if strict and face.logit < 0:
-                    continue
-                face, is_face = _second_opinion(photo, box, readings)
-                if is_face + 0.25 * face.logit < 1.5 + strict:
-                    continue
-            if all(face.logit > other.logit for other in faces if _same(face.frame, other.frame)):
-                faces = [other for other in faces if not _same(face.frame, other.frame)] + [face]
-        yield sorted(faces, key=lambda face: -face.frame.side)
+            face, score = readings[1], readings[1].logit
+            if score < 0 and strict:
+                continue
+            if score <= _SURE_LOGIT:
+                face, score = _second_opinion(photo, box, readings)
+            rivals = [entry for entry in faces if _same(face.frame, entry[0].frame)]
+            if score > 3.2 + strict and all(score > other for _, other in rivals):
+                faces = [entry for entry in faces if not _same(face.frame, entry[0].frame)] + [(face, score)]
+        yield sorted(faces, key=lambda entry: -entry[0].frame.side)
 
 
 def find_faces(photo: np.ndarray) -> list[Landmarks]:
     "Every face in a uint8 sRGB photo (height, width, 3), largest first."
     *_, faces = _rounds(photo)
-    return [close_lips(photo, face) for face in faces] or [_through_noise(photo)]
+    return [close_lips(photo, face) for face, _ in faces] or [_through_noise(photo)]
 
 
 def find_face(photo: np.ndarray) -> Landmarks:
     "The largest face in a uint8 sRGB photo (height, width, 3). It stops searching as soon as it can."
     for number, faces in enumerate(_rounds(photo)):
         # The near detector may miss the largest face of a group, and takes an upturned face for a doubtful upright one.
-        sure = faces and faces[0].logit > _SURE_LOGIT and (number > 0 or faces[0].frame.side > 0.3 * max(photo.shape))
-        if sure or (faces and number > 1):
-            return close_lips(photo, faces[0])
+        for face, score in faces[:1]:
+            if number > 1 or (score > _SURE_SCORE and (number > 0 or face.frame.side > 0.3 * max(photo.shape))):
+                return close_lips(photo, face)
     return _through_noise(photo)
 
 
@@ -106,7 +120,7 @@ def _through_noise(photo: np.ndarray) -> Landmarks:
     despeckled = cv2.medianBlur(photo, 3) if whole.side < 1500 else photo  # shrinking a large photo averages them away
     boxes = [box for factor in (1, 1.4) for box in detect(despeckled, whole.scaled(factor), threshold=0.25)]
     for box in [*boxes, whole.scaled(0.7)]:  # a tight crop of a masked face may give the detector nothing
-        face, is_face = _second_opinion(despeckled, box, _read_twice(despeckled, box))
-        if is_face + 0.25 * max(face.logit, -3) > 2.5:
+        face, score = _second_opinion(despeckled, box, _read_twice(despeckled, box))
+        if score > 3.2:
             return face
     raise PhotoError("no face found")

@@ -20,8 +20,8 @@ from ..perception.landmarks import Landmarks
 from .guided import GuidedNetwork, observe, parts_of, rogue_network
 from .network import SPAN, PictureNetwork, head_frame
 
-# %% ../../nbs/06_rogue/06_geometry.ipynb #3deb6d73
-_IDENTITY_SLACK = 0.3  # of the prior's spread: how far refining may move the network's identity
+# %% ../../nbs/06_rogue/06_geometry.ipynb #66316edf
+_IDENTITY_SLACK = 0.06  # of the prior's spread; with more, FaceMesh's biases undo the depth that the network learnt
 
 
 class Placed(NamedTuple):
@@ -59,7 +59,7 @@ def sight(
     camera = Camera(frame.side / SPAN, frame.centre, (photo.shape[0], photo.shape[1]))
     own, trust = camera.project(landmark_model(head).points(face)).double().numpy(), _trust(head, observation)
     own[:, 2] = (own[:, 2] / own[:, 2].mean() - 1) * camera.focal + found.points[:, 2].mean()
-    spread = _IDENTITY_SLACK * (network.spread if isinstance(network, GuidedNetwork) else torch.eye(head.layout[0]))
+    spread = _IDENTITY_SLACK * network.spread if isinstance(network, GuidedNetwork) else 0.3 * torch.eye(head.layout[0])
     belief = Belief(face.identity, (spread @ spread.T).inverse(), face.expression)
     return Sighting(Placed(face, camera), own + trust * (found.points - own), belief, float(trust.mean()))
 
