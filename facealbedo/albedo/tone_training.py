@@ -84,7 +84,7 @@ def saved(picture: np.ndarray, mirrored: bool, rng: np.random.Generator) -> np.n
     frame = Frame(tuple(size * rng.normal(0.5, 0.012, 2)), size * rng.uniform(0.95, 1.02), rng.normal(0, 0.03))
     return frame.crop(picture, TONE_SIZE)[:, :: -1 if mirrored else 1].copy()
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #677e6192
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #b8ceb738
 @dataclass(frozen=True)
 class Source:
     "Labelled photos."
@@ -95,6 +95,7 @@ class Source:
     people: np.ndarray  # (N,) equal for photos of one person
     chances: np.ndarray  # (N,) summing to this source's share of the examples
     lights: Sequence[Tensor] = ()  # (9, 3) each; none if the photos' light is hard enough already
+    sureness: float = 1  # how far `lab` itself can be believed; changes to it are always exact
 
 
 @dataclass(frozen=True)
@@ -105,23 +106,27 @@ class ToneExamples:
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         source = self.sources[rng.choice(len(self.sources), p=[source.chances.sum() for source in self.sources])]
         first = int(rng.choice(len(source.photos), p=source.chances / source.chances.sum()))
-        change = skin_change(source.lab[first], self.spread * (rng.random() < 0.6), rng)
+        resaved, mirrored = rng.random() < 0.2, rng.random() < 0.5
+        changes = [skin_change(source.lab[first], self.spread * (rng.random() < 0.6), rng) for _ in range(2)]
+        if resaved or rng.random() < 0.5:
+            changes[1] = changes[0]
 
-        def take(index: int) -> tuple[np.ndarray, float]:
+        def take(index: int, change: np.ndarray) -> tuple[np.ndarray, float]:
             record = source.photos[index]
             return photographed(retoned(record, change, rng), record, source.lights, rng)
 
-        twins, resaved, mirrored = [take(first)], rng.random() < 0.25, rng.random() < 0.5
-        twins.append(twins[0] if resaved else take(rng.choice(np.flatnonzero(source.people == source.people[first]))))
+        twins, second = [take(first, changes[0])], rng.choice(np.flatnonzero(source.people == source.people[first]))
+        twins.append(twins[0] if resaved else take(second, changes[1]))
         return {
             "pictures": np.stack([saved(picture, mirrored, rng) for picture, _ in twins]),
             "hidden": np.float32([hidden for _, hidden in twins]),
             "guess": source.guess[first].astype(np.float32),
-            "lab": linear_to_lab(lab_to_linear(source.lab[first]) * change).astype(np.float32),
+            "lab": linear_to_lab(lab_to_linear(source.lab[first]) * changes).astype(np.float32),
+            "sureness": np.float32(source.sureness),
             "resaved": np.float32(resaved),
         }
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #ec8f9211
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #49edb630
 def angle_of(lab: Tensor) -> Tensor:
     "ITA in degrees (...) of CIELAB colours (..., 3), with a gradient."
     return torch.atan2(lab[..., 0] - 50, lab[..., 2]).rad2deg()
@@ -138,14 +143,16 @@ class ToneTask(Task):
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
         reading = self.network(batch["pictures"].flatten(0, 1) / 255)
         guess, evidence, expected, covered = (each.unflatten(0, (-1, 2)) for each in reading)
-        lab, truth, cued = weigh(guess, evidence, self.network.gains), batch["lab"][:, None], batch["guess"][:, None]
-        error = (angle_of(lab) - angle_of(truth)).abs()
-        disagreement = angle_of(lab).diff().abs() + angle_of(guess).diff().abs()
+        lab, truth, cued = weigh(guess, evidence, self.network.gains), batch["lab"], batch["guess"][:, None]
+        wrong, sure = angle_of(lab) - angle_of(truth), batch["sureness"][:, None]
+        misread, error = evidence - (truth - cued), wrong.abs()
+        level = functional.smooth_l1_loss(misread, 0 * misread, beta=8, reduction="none").mean(2)
+        disagreement = wrong.diff().abs() + angle_of(guess).diff().abs()
         return {
             "guess": (guess - cued).abs().mean() / 4,
-            "evidence": functional.smooth_l1_loss(evidence, (truth - cued).expand_as(evidence), beta=8) / 2,
-            "colour": (lab - truth).abs().mean() / 6,
-            "angle": error.mean() / 20,
+            "evidence": (sure * level).mean() / 2 + functional.smooth_l1_loss(*misread.unbind(1), beta=8) / 4,
+            "colour": (sure * (lab - truth).abs().mean(2)).mean() / 6,
+            "angle": (sure * error).mean() / 20,
             "agreement": (disagreement[:, 0] * (1 + 2 * batch["resaved"])).mean() / 70,
             "interval": 0.2 * (error.detach() / expected + expected.log()).mean(),
             "covered": 0.5 * functional.binary_cross_entropy_with_logits(covered, batch["hidden"]),
@@ -154,5 +161,5 @@ class ToneTask(Task):
     def picture(self, batch: Batch) -> np.ndarray:
         pictures = batch["pictures"][:8, 0]
         found = weigh(*self.network(pictures / 255)[:2], self.network.gains)
-        titles = [f"{got:.0f}° for {wanted:.0f}°" for got, wanted in zip(angle_of(found), angle_of(batch["lab"]))]
+        titles = [f"{got:.0f}° for {wanted:.0f}°" for got, wanted in zip(angle_of(found), angle_of(batch["lab"][:, 0]))]
         return np.asarray(sheet(list(pictures.cpu().numpy()), titles, 128))

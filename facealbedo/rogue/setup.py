@@ -30,13 +30,14 @@ from ..training.scanned_faces import scanned_faces
 from ..training.sets import environment_files
 from ..training.skin import SKETCHED_SKIN, measured_skin, spread_over_types
 
-# %% ../../nbs/06_rogue/08_setup.ipynb #708a9a92
+# %% ../../nbs/06_rogue/08_setup.ipynb #8e1437c1
 @dataclass(frozen=True)
 class Known:
     "Pictures of heads of known shape, and the prior that they were drawn from."
 
     files: list[Path]
     identities: np.ndarray  # (N, modes)
+    colours: np.ndarray  # (N, 3) linear, of the cheeks
     centre: Tensor
     spread: Tensor
 
@@ -62,7 +63,7 @@ def known_heads(head: MorphableModel, count: int, data: Path) -> Known:
             weights.append(identity)
         with atomic(labels) as scratch:
             np.save(scratch, torch.stack(weights))
-    return Known(files, centre.numpy() + np.load(labels) @ changes.numpy().T, centre, spread_of(changes))
+    return Known(files, centre.numpy() + np.load(labels) @ changes.numpy().T, colours, centre, spread_of(changes))
 
 
 @dataclass(frozen=True)
