@@ -1185,6 +1185,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'facealbedo/rogue/geometry.py'),
                                            'facealbedo.rogue.geometry._trust': ( '06_rogue/geometry.html#_trust',
                                                                                  'facealbedo/rogue/geometry.py'),
+                                           'facealbedo.rogue.geometry._usual_skull': ( '06_rogue/geometry.html#_usual_skull',
+                                                                                       'facealbedo/rogue/geometry.py'),
                                            'facealbedo.rogue.geometry.refine': ( '06_rogue/geometry.html#refine',
                                                                                  'facealbedo/rogue/geometry.py'),
                                            'facealbedo.rogue.geometry.sight': ( '06_rogue/geometry.html#sight',

@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,8 +9,10 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 from skimage.data import astronaut
+from typer.testing import CliRunner
 
 import facealbedo
+from facealbedo.cli import app
 from facealbedo.core.assets import assets_folder
 from facealbedo.evaluation.toy import toy_benchmark_data
 
@@ -46,6 +50,25 @@ def face():
 def photo(tmp_path):
     Image.fromarray(astronaut()).save(tmp_path / "astronaut.jpg", quality=95)
     return tmp_path / "astronaut.jpg"
+
+
+@pytest.fixture(scope="session")
+def invoke():
+    """Like `command`, in this process, which saves loading everything again."""
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="session")
+def validate():
+    def run(path):
+        if not (shutil.which("node") and os.environ.get("NODE_PATH")):
+            pytest.skip("needs Node.js, and npm's gltf-validator on NODE_PATH")
+        script = """require("gltf-validator").validateBytes(new Uint8Array(fs.readFileSync(process.argv[1])))
+            .then(report => console.log(JSON.stringify(report.issues)))"""
+        issues = json.loads(subprocess.check_output(["node", "-e", script, path]))
+        assert (issues["numErrors"], issues["numWarnings"]) == (0, 0), issues["messages"][:3]
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -20,10 +20,19 @@ def test_help_does_not_import_torch():
 
 
 def test_a_plain_install_needs_no_extra():
-    extras = {"accelerate", "matplotlib", "mitsuba", "onnxruntime", "open_clip", "skimage", "timm", "torchvision"}
-    program = (
-        f"import sys; sys.modules |= dict.fromkeys({extras}); import facealbedo.app.batch, facealbedo.evaluation.suite"
-    )
+    extras = {
+        "accelerate",
+        "matplotlib",
+        "mitsuba",
+        "onnxruntime",
+        "open_clip",
+        "skimage",
+        "timm",
+        "torchvision",
+        "onnx2torch",
+        "ipywidgets",
+    }
+    program = f"import sys; sys.modules |= dict.fromkeys({extras}); from facealbedo.app import audit, export, foreign, relight, samples, video; import facealbedo.evaluation.suite"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 

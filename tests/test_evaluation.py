@@ -137,4 +137,5 @@ def test_the_shipped_tone_network_gives_the_published_figures(data):
 
 
 def test_london_landmarks(data):
-    assert run_benchmark("landmarks", data=data).figures["error"] <= 3
+    report = run_benchmark("landmarks", data=data, limit=8)
+    assert report.figures["error"] <= 3 and report.figures["moved_noisy"] <= 3 and report.groups.error.max() <= 4

@@ -14,7 +14,7 @@ from facealbedo.albedo.generator import albedo_generator
 from facealbedo.albedo.generator_training import GeneratorTask, MapExamples, MapSet, start_generator
 from facealbedo.albedo.maps import read_maps, toy_maps
 from facealbedo.albedo.projection import project, retone, sample_maps
-from facealbedo.app.batch import write_samples
+from facealbedo.app.samples import write_samples
 from facealbedo.core.colour import SKIN_TYPES, decode, ita, linear_to_lab, skin_type
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import read_photo

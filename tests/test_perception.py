@@ -9,8 +9,8 @@ from skimage import data as pictures
 
 from facealbedo.core.photo import PhotoError, read_photo
 from facealbedo.perception.align import Frame
-from facealbedo.perception.landmarks import MESH_TO_68
 from facealbedo.perception.find import find_face
+from facealbedo.perception.landmarks import MESH_TO_68
 from facealbedo.training.corrupt import add_noise
 
 PHOTO = pictures.astronaut()

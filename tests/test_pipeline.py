@@ -1,7 +1,3 @@
-import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import cv2
@@ -72,6 +68,8 @@ def test_saved_results_load_whole(face, tmp_path):
 def test_a_result_of_format_1_still_opens():
     stored = facealbedo.load(Path(__file__).parent / "format-1")
     assert stored.skin_tone.lab == (65.0, 10.0, 15.0) and stored.mesh.faces.shape == (200, 3)
+    assert stored.skin_tone.caveats == ("covered",) and list(stored.expression.values()) == [0.25, 0.5]
+    assert stored.rig.shapes.shape[0] == 2 and stored.motion.angles[1].tolist() == [1, 2, 3]
     assert stored.landmarks.shape == (68, 2) and stored.render(size=32).size == (32, 32)
 
 
@@ -90,10 +88,5 @@ def test_a_damaged_result_is_named(face, tmp_path, name):
         facealbedo.load(tmp_path)
 
 
-def test_the_glb_passes_the_khronos_validator(face, tmp_path):
-    if not (shutil.which("node") and os.environ.get("NODE_PATH")):
-        pytest.skip("needs Node.js, and npm's gltf-validator on NODE_PATH")
-    script = """require("gltf-validator").validateBytes(new Uint8Array(fs.readFileSync(process.argv[1])))
-        .then(report => console.log(JSON.stringify(report.issues)))"""
-    issues = json.loads(subprocess.check_output(["node", "-e", script, face.save(tmp_path) / "head.glb"]))
-    assert (issues["numErrors"], issues["numWarnings"]) == (0, 0), issues["messages"][:3]
+def test_the_glb_passes_the_khronos_validator(face, validate, tmp_path):
+    validate(face.save(tmp_path) / "head.glb")

@@ -26,5 +26,5 @@ if death:
     setattr(owner, name, lambda *arguments, **options: original(*arguments, **options) if next(calls) else os._exit(9))
 
 lab = np.linspace([70, 9, 11], [33, 10, 12], len(photos))
-examples = ToneExamples([Source(photos, lab, np.full(len(photos), 1 / len(photos)))], 0.3)
-train(task, examples, Plan(steps=8, batch=4, precision="no"), folder, save_every=0)
+examples = ToneExamples([Source(photos, lab, lab, np.arange(len(photos)), np.full(len(photos), 1 / len(photos)))], 0.3)
+train(task, examples, Plan(steps=8, batch=2, precision="no"), folder, save_every=0)

@@ -19,11 +19,17 @@ from ..graphics.camera import Camera, pose, rotation
 from ..graphics.light import make_light
 from .model import LOWER_RIM, UPPER_RIM, Coefficients, MorphableModel, SurfacePoints
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #86654534
+# %% ../../nbs/03_morphable/06_fit.ipynb #682c49ba
 _TOLERANCE = 0.0025  # metres across the picture, for an ordinary point
 _FEATURE_GAIN = 3.0  # points beside one of the 68 are this much surer
 _DEPTH_TOLERANCE = 0.05
 _EXPRESSION_SPREAD, _EXPRESSION_PRICE = 0.25, 6.0
+_SPREADS = {
+    "Smile": 0.6,
+    "Press": 0.05,
+    "Dimple": 0.08,
+    "Shrug": 0.1,
+}  # pressed lips can pass for a smile, which is far commoner
 _GAP_TOLERANCE, _CLOSED_GAP = 0.0002, 0.0004
 _UNSEEN = ("eyeLook", "tongue", "jawForward", "cheekPuff", "mouthRoll")
 DISTANCE = 1.0  # metres; a photo does not tell how far away the face was
@@ -74,7 +80,7 @@ def _solve_bounded(matrix: Tensor, target: Tensor, free: int) -> Tensor:
     rest = rotated[:free] - upper[:free, free:] @ bounded
     return torch.cat([torch.linalg.solve_triangular(upper[:free, :free], rest[:, None], upper=True)[:, 0], bounded])
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #ddd0d7da
+# %% ../../nbs/03_morphable/06_fit.ipynb #f1c0b9d9
 def rigid_fit(mean: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     "The angles (..., 3) and scale (...) that carry centred `mean` (N, 3) to FaceMesh's `points` (..., N, 3)."
     seen, model = (points - points.mean(-2, keepdim=True)) * points.new_tensor([1, -1, -1]), mean - mean.mean(0)
@@ -88,11 +94,10 @@ def rigid_fit(mean: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Belief:
-    "What is known of a face before its landmarks are fitted."
+    "What is known of a person before its landmarks are fitted."
 
     identity: Tensor  # (modes,)
     precision: Tensor  # (modes, modes) the inverse of the identity's covariance
-    expression: Tensor  # (expressions,)
 
 
 def fit_landmarks(
@@ -105,14 +110,20 @@ def fit_landmarks(
     "One face's pose, identity and expression, in even light, and the camera that puts it on the photo."
     mean, basis, weights, fitted = landmark_model(head)
     identities, expressions = len(head.identity_basis), int(fitted.sum())
-    belief = belief or Belief(torch.zeros(identities), torch.eye(identities), torch.zeros(len(fitted)))
-    expected = torch.cat([torch.zeros(6), belief.identity, belief.expression[fitted]])
+    belief = belief or Belief(torch.zeros(identities), torch.eye(identities))
+    expected = torch.cat([torch.zeros(6), belief.identity, torch.zeros(expressions)])
     seen, start = torch.tensor(points).float(), mean + basis @ expected[6:]
     (angles, scale), (u, v, _) = rigid_fit(start, seen), seen.mean(0).tolist()
     camera = Camera(DISTANCE * float(scale), (u, v), size)
     seen = (seen - seen.mean(0)) * torch.tensor([1, -1, -1]) / scale  # metres at the face
-    spread, price = (1, 0) if head.signed_expressions else (_EXPRESSION_SPREAD, _EXPRESSION_PRICE)
-    prior = torch.block_diag(1e-6 * torch.eye(6), belief.precision, torch.eye(expressions) / spread**2)
+    spreads = [
+        next((wide for part, wide in _SPREADS.items() if part in name), _EXPRESSION_SPREAD)
+        for name in head.expression_names
+    ]
+    spread, price = (
+        (torch.ones(expressions), 0) if head.signed_expressions else (torch.tensor(spreads)[fitted], _EXPRESSION_PRICE)
+    )
+    prior = torch.block_diag(1e-6 * torch.eye(6), belief.precision, (spread**-2).diag())
     pull = prior @ expected - price * (torch.arange(len(expected)) >= 6 + identities)
     free = len(expected) if head.signed_expressions else 6 + identities
     unknowns = torch.cat([angles, torch.tensor([0, 0, -DISTANCE]) - rotation(angles) @ start.mean(0), expected[6:]])

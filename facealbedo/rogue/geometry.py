@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Placed', 'Sighting', 'sight', 'sight_landmarks', 'refine']
 
-# %% ../../nbs/06_rogue/06_geometry.ipynb #5f0175d9
+# %% ../../nbs/06_rogue/06_geometry.ipynb #a50d0c81
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,9 @@ from ..perception.landmarks import Landmarks
 from .guided import GuidedNetwork, observe, parts_of, rogue_network
 from .network import SPAN, PictureNetwork, head_frame
 
-# %% ../../nbs/06_rogue/06_geometry.ipynb #66316edf
-_IDENTITY_SLACK = 0.06  # of the prior's spread; with more, FaceMesh's biases undo the depth that the network learnt
+# %% ../../nbs/06_rogue/06_geometry.ipynb #2393886a
+_FACE_TOLERANCE = 0.01  # metres, for each of thousands of vertices
+_IDENTITY_SLACK = 0.04  # of the prior's spread; with more, FaceMesh's biases undo the depth that the network learnt
 
 
 class Placed(NamedTuple):
@@ -47,6 +49,14 @@ def _trust(head: MorphableModel, observation: Tensor) -> np.ndarray:
     return (ramp(hidden, 0.6, 0.25) * whole)[:, None]
 
 
+@cache
+def _usual_skull(head: MorphableModel) -> Tensor:
+    "No loss sees the skull. This matrix (modes, modes) keeps an identity's face, and gives it the likeliest rest."
+    on_face = (head.identity_basis * (head.masks["face"] * head.masks["pigment"])[:, None]).flatten(1)
+    pull = on_face @ on_face.T / _FACE_TOLERANCE**2
+    return torch.linalg.solve(pull + torch.eye(len(pull)), pull)
+
+
 @torch.no_grad()
 def sight(
     head: MorphableModel, photo: np.ndarray, found: Landmarks, network: GuidedNetwork | PictureNetwork | None = None
@@ -60,19 +70,17 @@ def sight(
     own, trust = camera.project(landmark_model(head).points(face)).double().numpy(), _trust(head, observation)
     own[:, 2] = (own[:, 2] / own[:, 2].mean() - 1) * camera.focal + found.points[:, 2].mean()
     spread = _IDENTITY_SLACK * network.spread if isinstance(network, GuidedNetwork) else 0.3 * torch.eye(head.layout[0])
-    belief = Belief(face.identity, (spread @ spread.T).inverse(), face.expression)
+    belief = Belief(_usual_skull(head) @ face.identity, (spread @ spread.T).inverse())
     return Sighting(Placed(face, camera), own + trust * (found.points - own), belief, float(trust.mean()))
 
 
 def sight_landmarks(head: MorphableModel, photo: np.ndarray, found: Landmarks) -> Sighting:
     "A sighting from FaceMesh's points alone, for a head that has no network."
     placed, modes = Placed(*fit_landmarks(head, found.points, (photo.shape[0], photo.shape[1]))), head.layout[0]
-    return Sighting(placed, found.points, Belief(torch.zeros(modes), torch.eye(modes), torch.zeros(head.layout[1])), 1)
+    return Sighting(placed, found.points, Belief(torch.zeros(modes), torch.eye(modes)), 1)
 
 
 def refine(head: MorphableModel, sighting: Sighting, identity: Tensor | None = None) -> Placed:
     "Fit the head to a sighting's targets. With an `identity` (modes,), only pose and expression are fitted."
-    belief = sighting.belief
-    if identity is not None:
-        belief = Belief(identity, 1e8 * torch.eye(len(identity)), belief.expression)
+    belief = sighting.belief if identity is None else Belief(identity, 1e8 * torch.eye(len(identity)))
     return Placed(*fit_landmarks(head, sighting.targets, sighting.placed.camera.size, 3, belief))
