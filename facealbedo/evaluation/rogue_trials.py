@@ -73,13 +73,15 @@ class Trial:
         rows = self.rows(network)
         return rows.iloc[:, :3].mean().to_dict() | rows.iloc[:, 3:].median().to_dict()
 
-# %% ../../nbs/09_evaluation/16_rogue_trials.ipynb #2dc6938b
+# %% ../../nbs/09_evaluation/16_rogue_trials.ipynb #8cf6e110
 def gains(guidance: dict[str, float], ours: dict[str, float]) -> dict[str, dict[str, float]]:
-    "For each condition: the plain reduction of the error, and the share of the added error that is removed."
+    "For each condition: the plain reduction of the error, the share of the added error removed, and what it adds to each."
     return {
         name: {
             "reduction": 1 - ours[name] / guidance[name],
             "share_removed": (guidance[name] - ours[name]) / ((guidance[name] - guidance["clean"]) or np.nan),
+            "added_to_guidance": guidance[name] - guidance["clean"],
+            "added_to_rogue": ours[name] - ours["clean"],
         }
         for name in CONDITIONS
     }

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['projected', 'sparse', 'landmark_loss', 'dense_loss', 'draw', 'photometric_loss', 'perceptual_loss', 'regularisation']
 
-# %% ../../nbs/06_rogue/03_guidance.ipynb #eaa4bd3f
+# %% ../../nbs/06_rogue/03_guidance.ipynb #5266f3b2
 import torch
 from torch import Tensor
 
 from ..core.colour import linear_to_srgb
-from ..graphics.render import render
+from ..graphics.light import shade
+from ..graphics.raster import rasterise
 from ..morphable.fit import landmark_model
 from ..morphable.model import LOWER_RIM, UPPER_RIM, Coefficients, MorphableModel
 from ..perception.landmarks import MESH_TO_68
@@ -36,12 +37,14 @@ def dense_loss(found: Tensor, wanted: Tensor) -> Tensor:
     parts = (errors, 2 * sparse(errors), 0.3 * (errors[:, UPPER_RIM] - errors[:, LOWER_RIM]))
     return torch.stack([(part.square().sum(2) + 0.01).sqrt().mean(1) for part in parts]).sum(0) / 3
 
-# %% ../../nbs/06_rogue/03_guidance.ipynb #63209d45
+# %% ../../nbs/06_rogue/03_guidance.ipynb #c7b98743
 def draw(head: MorphableModel, face: Coefficients, size: int) -> tuple[Tensor, Tensor]:
     "sRGB pictures on black (batch, size, size, 3) in 0..1, and which pixels (batch, size, size) the head covers."
-    drawn = render(head.posed(face), head.texture(face.texture), face.light.unflatten(-1, (9, 3)), crop_camera(size))
-    fragments = drawn.fragments
-    return fragments.to_image(linear_to_srgb(drawn.image.flatten(0, 2).index_select(0, fragments.pixel))), drawn.mask
+    mesh = head.posed(face)
+    fragments = rasterise(crop_camera(size).project(mesh.vertices), mesh.faces, (size, size))
+    # Albedo and shading both live on the vertices, so their product can too: that is cheaper than `render`.
+    colours = linear_to_srgb(head.texture(face.texture) * shade(mesh.normals, face.light.unflatten(-1, (9, 3))))
+    return fragments.to_image(fragments.interpolate(colours, mesh.faces)), fragments.mask
 
 
 def photometric_loss(drawn: Tensor, photos: Tensor, mask: Tensor) -> Tensor:

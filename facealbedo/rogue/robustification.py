@@ -33,7 +33,7 @@ from .guided import GuidedNetwork
 from .network import PictureNetwork
 from ..training.loop import Batch, Task
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #d552f38c
+# %% ../../nbs/06_rogue/05_robustification.ipynb #3cbcf961
 @dataclass(frozen=True)
 class Recipe:
     "The weights of the losses."
@@ -50,7 +50,8 @@ class Recipe:
     target: Literal["clean", "copy", "masked copy"] = "clean"  # what a corrupted copy's render is compared with
     dense: float = 0  # ours: all 468 landmarks
     shape: float = 0  # ours: per millimetre from a head of known shape
-    carried: bool = False  # ours: the corrupted copies also get the clean photo's landmark, shape and identity losses
+    carried: bool = False  # ours: the corrupted copies also get the clean photo's landmark and shape losses
+    taught: float = 0  # ours: they copy the clean answer's identity, texture and light, which stays where it is
 
     @property
     def copies(self) -> int:
@@ -63,11 +64,19 @@ class Recipe:
 
 
 # Our changes to the paper's weights.
-SHIPPED = {"landmarks": 0, "dense": 0.12, "shape": 1.3, "perceptual": 1.2, "regular": 1.5e-3, "carried": True}
+SHIPPED = {
+    "landmarks": 0,
+    "dense": 0.12,
+    "shape": 1.3,
+    "perceptual": 1.2,
+    "regular": 1.5e-3,
+    "carried": True,
+    "taught": 0.5,
+}
 
 
 def guidance_only(recipe: Recipe) -> Recipe:
-    return replace(recipe, occluded=0, noisy=0, consistency=0, carried=False)
+    return replace(recipe, occluded=0, noisy=0, consistency=0, carried=False, taught=0)
 
 # %% ../../nbs/06_rogue/05_robustification.ipynb #f364279b
 class Consistency(nn.Module):
@@ -83,7 +92,7 @@ class Consistency(nn.Module):
         answers = torch.stack([critic(flat[:, [0, copy]]).softmax(2) for copy, critic in enumerate(self.critics, 1)])
         return 2 * functional.huber_loss(answers, torch.eye(2, device=flat.device).expand_as(answers))
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #157130a7
+# %% ../../nbs/06_rogue/05_robustification.ipynb #ebba9601
 class RogueTask(Task):
     def __init__(
         self,
@@ -141,8 +150,8 @@ class RogueTask(Task):
             losses[name] = getattr(recipe, name) * photometric_loss(drawn[:, copy], wanted, seen)
         if recipe.perceptual:
             faces = torch.arange(count, device=flat.device)
-            copy_of = faces % copies if recipe.carried or recipe.target != "clean" else 0 * faces
-            landmarks, wanted = sparse(batch["points"][faces]), photos[faces, copy_of * (recipe.target != "clean")]
+            copy_of = faces % copies * (recipe.target != "clean")
+            landmarks, wanted = sparse(batch["points"]), photos[faces, copy_of]
             features = [self.recogniser(aligned_faces(each, landmarks)) for each in (drawn[faces, copy_of], wanted)]
             losses["perceptual"] = recipe.perceptual * perceptual_loss(*features)
         return losses
@@ -160,9 +169,14 @@ class RogueTask(Task):
             losses |= self._picture_losses(
                 flat[: self.pictured], {name: each[: self.pictured] for name, each in batch.items()}
             )
+        if recipe.taught:
+            apart = self.head.split((flat[:, 1:] - flat[:, :1].detach()).abs())
+            losses["taught"] = recipe.taught * (
+                apart.identity.mean(2) + apart.texture.mean(2) + 0.2 * apart.light.mean(2)
+            )
         if recipe.consistency:
-            apart = -self.consistency(flat) if self.adversarial else (flat[:, 1:] - flat[:, :1]).norm(dim=2).sum(1)
-            losses["consistency"] = recipe.consistency * apart
+            gap = -self.consistency(flat) if self.adversarial else (flat[:, 1:] - flat[:, :1]).norm(dim=2).sum(1)
+            losses["consistency"] = recipe.consistency * gap
         return {name: loss.float().mean() for name, loss in losses.items()}
 
     def picture(self, batch: Batch) -> np.ndarray | None:
