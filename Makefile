@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint export results
+.PHONY: demo lab test lint export docs results
 
 .venv/runtime: settings.ini pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -18,14 +18,19 @@ demo: .venv/runtime
 	$(BIN)/python -c "from skimage import data, io; io.imsave('out/astronaut.png', data.astronaut())"
 	$(BIN)/facealbedo estimate out/astronaut.png --out out
 
+lab: .venv/everything
+	$(BIN)/jupyter-lab nbs/00_why.ipynb
+
 test: .venv/everything
-	$(BIN)/pytest
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2 $(if $(FACEALBEDO_DATA),--flags notest)
+	$(BIN)/facealbedo assets --all
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
 
 lint: .venv/everything
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # Deleting first removes the modules of notebooks that are gone.
 export: .venv/everything
@@ -33,6 +38,17 @@ export: .venv/everything
 	$(BIN)/nbdev-export
 	$(BIN)/jupyter nbconvert --log-level WARN --to markdown --stdout nbs/index.ipynb > README.md
 
+# The site is built from nbs/, so the manual is copied there. Without quarto, nbdev would try to install it with sudo.
+docs: .venv/everything
+	command -v quarto
+	rm -rf _proc _docs nbs/docs && cp -r docs nbs/docs && cp CHANGELOG.md CONTRIBUTING.md NOTICE.md nbs/
+	$(BIN)/python -c "import pathlib; [p.write_text(p.read_text().replace('](../nbs/', '](../')) for p in pathlib.Path('nbs/docs').glob('*.md')]"
+	$(BIN)/nbdev-docs --n-workers 1
+	rm -r nbs/docs nbs/*.md
+	$(BIN)/pytest --quiet tests/check_site.py
+
+# Every figure of the shipped pipeline, and the page. The training experiments record their own.
 results: .venv/everything
 	mkdir -p runs
+	$(BIN)/papermill nbs/experiments/judge_app.ipynb runs/judge_app.ipynb -p preset laptop -p publish True
 	$(BIN)/papermill nbs/experiments/benchmarks.ipynb runs/benchmarks.ipynb -p preset laptop -p publish True

@@ -32,7 +32,10 @@ def test_a_plain_install_needs_no_extra():
         "onnx2torch",
         "ipywidgets",
     }
-    program = f"import sys; sys.modules |= dict.fromkeys({extras}); from facealbedo.app import audit, export, foreign, relight, samples, video; import facealbedo.evaluation.suite"
+    modules = "evaluation.suite", "app.audit", "app.export", "app.foreign", "app.relight", "app.samples", "app.video"
+    program = f"import sys; sys.modules |= dict.fromkeys({extras})" + "".join(
+        f"; import facealbedo.{name}" for name in modules
+    )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 

@@ -11,7 +11,7 @@ from scipy.linalg import sqrtm
 from facealbedo.core.colour import SKIN_TYPES
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import read_photo
-from facealbedo.evaluation.page import results_page
+from facealbedo.evaluation.page import results_page, with_group_figures
 from facealbedo.evaluation.perceptual import frechet_distance
 from facealbedo.evaluation.report import TABLE_1, bootstrap, column_means, fairness
 from facealbedo.evaluation.suite import run_benchmark
@@ -120,6 +120,8 @@ def test_an_unclear_number_names_its_row(tmp_path):
 
 def test_the_results_page_is_current():
     assert (CHECKOUT / "docs/results.md").read_text("utf-8") == results_page(CHECKOUT / "results")
+    card = (CHECKOUT / "docs/model-card.md").read_text("utf-8")
+    assert card == with_group_figures(card, CHECKOUT / "results")
 
 
 def test_measured_skin_splits_share_nothing(data):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TONE_SIZE', 'CAVEATS', 'weigh', 'Reading', 'ToneNetwork', 'tone_network', 'caveats_of', 'estimate_tone']
 
-# %% ../../nbs/07_albedo/02_tone.ipynb #d0b546ee
+# %% ../../nbs/07_albedo/02_tone.ipynb #2deca4da
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..core.colour import LUMINANCE, SkinTone, decode, ita, lab_to_linear
+from ..core.colour import LUMINANCE, SkinTone, decode, lab_to_linear
 from ..core.weights import WEIGHTS, load_network
 from ..perception.landmarks import Landmarks
 from ..perception.resnet import ResNet18

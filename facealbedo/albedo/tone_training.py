@@ -84,7 +84,7 @@ def saved(picture: np.ndarray, mirrored: bool, rng: np.random.Generator) -> np.n
     frame = Frame(tuple(size * rng.normal(0.5, 0.012, 2)), size * rng.uniform(0.95, 1.02), rng.normal(0, 0.03))
     return frame.crop(picture, TONE_SIZE)[:, :: -1 if mirrored else 1].copy()
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #b8ceb738
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #b8bb50d8
 @dataclass(frozen=True)
 class Source:
     "Labelled photos."
@@ -119,14 +119,14 @@ class ToneExamples:
         twins.append(twins[0] if resaved else take(second, changes[1]))
         return {
             "pictures": np.stack([saved(picture, mirrored, rng) for picture, _ in twins]),
-            "hidden": np.float32([hidden for _, hidden in twins]),
+            "hidden": np.array([hidden for _, hidden in twins], np.float32),
             "guess": source.guess[first].astype(np.float32),
             "lab": linear_to_lab(lab_to_linear(source.lab[first]) * changes).astype(np.float32),
-            "sureness": np.float32(source.sureness),
-            "resaved": np.float32(resaved),
+            "sureness": np.array(source.sureness, np.float32),
+            "resaved": np.array(resaved, np.float32),
         }
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #49edb630
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #17e8ac73
 def angle_of(lab: Tensor) -> Tensor:
     "ITA in degrees (...) of CIELAB colours (..., 3), with a gradient."
     return torch.atan2(lab[..., 0] - 50, lab[..., 2]).rad2deg()
@@ -150,7 +150,7 @@ class ToneTask(Task):
         disagreement = wrong.diff().abs() + angle_of(guess).diff().abs()
         return {
             "guess": (guess - cued).abs().mean() / 4,
-            "evidence": (sure * level).mean() / 2 + functional.smooth_l1_loss(*misread.unbind(1), beta=8) / 4,
+            "evidence": (sure * level).mean() / 2 + functional.smooth_l1_loss(misread[:, 0], misread[:, 1], beta=8) / 4,
             "colour": (sure * (lab - truth).abs().mean(2)).mean() / 6,
             "angle": (sure * error).mean() / 20,
             "agreement": (disagreement[:, 0] * (1 + 2 * batch["resaved"])).mean() / 70,
@@ -160,6 +160,7 @@ class ToneTask(Task):
 
     def picture(self, batch: Batch) -> np.ndarray:
         pictures = batch["pictures"][:8, 0]
-        found = weigh(*self.network(pictures / 255)[:2], self.network.gains)
+        reading = self.network(pictures / 255)
+        found = weigh(reading.guess, reading.evidence, self.network.gains)
         titles = [f"{got:.0f}° for {wanted:.0f}°" for got, wanted in zip(angle_of(found), angle_of(batch["lab"][:, 0]))]
         return np.asarray(sheet(list(pictures.cpu().numpy()), titles, 128))

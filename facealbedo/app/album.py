@@ -38,7 +38,7 @@ def scratch_in(out: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
-# %% ../../nbs/08_app/11_album.ipynb #6a4eb0ab
+# %% ../../nbs/08_app/11_album.ipynb #1e462d43
 Made = tuple[list[Face], Mapping[str, bytes]]  # a photo's faces, and any other files to keep with them
 
 
@@ -81,7 +81,7 @@ class Album:
             and all((folder / first / name).exists() for name in FILES)
         ):
             return Saved(folder, "done before", skipped=True)
-        (faces, others), files = self.make(photo), {}
+        (faces, others), files = self.make(photo), dict[str, bytes]()
         for number, face in reversed(list(enumerate(faces))):  # face 0 moves last, and marks the photo as done
             within = f"face-{number}/" * self.numbered
             files |= {
@@ -92,5 +92,5 @@ class Album:
                 raise PhotoError(f"other files are in the way in {folder / within}")
         for name in FILES[1:] if stored else ():  # or a kill could leave old pictures beside new numbers
             (folder / first / name).unlink(missing_ok=True)
-        publish(files | others, folder, scratch)
+        publish({**files, **others}, folder, scratch)
         return Saved(folder, "; ".join(f"ITA {face.skin_tone.ita:.0f}, type {face.skin_tone.type}" for face in faces))

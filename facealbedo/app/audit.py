@@ -62,7 +62,7 @@ def expected_counts(angles: np.ndarray, edges: Sequence[float]) -> np.ndarray:
     centre, spread = torch.tensor(angles[:, 0]), torch.tensor(np.ptp(angles, axis=1) / (2 * 1.645) + 1e-6)
     return np.diff([0, *(float(torch.special.ndtr((edge - centre) / spread).sum()) for edge in edges), len(angles)])
 
-# %% ../../nbs/08_app/13_audit.ipynb #66b4dcfd
+# %% ../../nbs/08_app/13_audit.ipynb #08786510
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="generator" content="{mark}">
 <meta name="viewport" content="width=device-width"><title>Skin tone audit</title>
@@ -109,10 +109,8 @@ def _chart(angles: np.ndarray, colours: Sequence[str]) -> str:
         if count
     ]
     line = " ".join(f"{20 * k + 10},{220 - scale * count:.1f}" for k, count in enumerate(expected))
-    ticks = [
-        f'<path d="M{4 * edge + 360} 20V224" stroke="#ccc"/><text x="{4 * edge + 360}" y="240">{edge}°</text>'
-        for edge in TYPE_FLOORS
-    ]
+    ticks = [f'<path d="M{4 * edge + 360} 20V224" stroke="#ccc"/>' for edge in TYPE_FLOORS]
+    ticks += [f'<text x="{4 * edge + 360}" y="240">{edge}°</text>' for edge in TYPE_FLOORS]
     names = [
         f'<text x="{2 * (a + b) + 360}" y="14">{name}</text>'
         for name, a, b in zip(SKIN_TYPES, (90, *TYPE_FLOORS), (*TYPE_FLOORS, -90))
@@ -135,22 +133,11 @@ def audit_page(rows: Iterable[Row]) -> str:
         caveats.update(row["caveats"])
     angles = np.array(measured, float).reshape(-1, 3)
     (_, low, high), expected, total = angles.T, expected_counts(angles, TYPE_FLOORS[::-1])[::-1], max(len(angles), 1)
-    shares = [
-        (
-            name,
-            f"{types[name]:,}",
-            *(
-                f"{count / total:.1%}"
-                for count in (
-                    types[name],
-                    soft,
-                    ((low > floor) & (high <= top)).sum(),
-                    ((high > floor) & (low <= top)).sum(),
-                )
-            ),
-        )
-        for name, soft, top, floor in zip(SKIN_TYPES, expected, (91, *TYPE_FLOORS), (*TYPE_FLOORS, -91))
-    ]
+    shares = []
+    for name, soft, top, floor in zip(SKIN_TYPES, expected, (91, *TYPE_FLOORS), (*TYPE_FLOORS, -91)):
+        surely, possibly = (low > floor) & (high <= top), (high > floor) & (low <= top)
+        counts = types[name], soft, surely.sum(), possibly.sum()
+        shares.append((name, f"{types[name]:,}", *(f"{count / total:.1%}" for count in counts)))
     return _PAGE.format(
         mark=MARK,
         faces=len(angles),

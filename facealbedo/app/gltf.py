@@ -45,7 +45,7 @@ class Motion:
     expression: np.ndarray  # (T, E)
     found: np.ndarray  # (T,) bool; frames without a face are filled in from their neighbours
 
-# %% ../../nbs/08_app/03_gltf.ipynb #c124b4a5
+# %% ../../nbs/08_app/03_gltf.ipynb #7af1c9b7
 _COMPONENTS = {gltf.FLOAT: np.float32, gltf.UNSIGNED_INT: np.uint32}
 _WIDTHS = {gltf.SCALAR: 1, gltf.VEC2: 2, gltf.VEC3: 3, gltf.VEC4: 4}
 
@@ -59,7 +59,7 @@ def _accessor(rows: np.ndarray) -> dict:
 def _sparse(shapes: Tensor, original: bytes) -> tuple[list[tuple[dict, int]], bytes, bytes]:
     "The targets' tables, vertex numbers and offsets. They are the same for everyone, so they are packed once."
     split = shapes.numpy().take(np.frombuffer(original, np.int64), 1)
-    moved = split.any(2)
+    moved = np.asarray(split.any(2))
     moved[:, 0] = True  # a target may not be empty
     entries = [(_accessor(shape), int(count)) for shape, count in zip(split, moved.sum(1))]
     return entries, moved.nonzero()[1].astype(np.uint32).tobytes(), split[moved].tobytes()

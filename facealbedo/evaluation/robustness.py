@@ -23,7 +23,7 @@ from ..perception.identity import Recogniser
 from ..perception.landmarks import Landmarks
 from ..training.corrupt import NOISES, add_noise, wear
 
-# %% ../../nbs/09_evaluation/10_robustness.ipynb #a6563c27
+# %% ../../nbs/09_evaluation/10_robustness.ipynb #bf94bd13
 CONDITIONS = ("clean", "occluded", "noisy")
 NOISE_LEVEL = 40  # grey levels
 
@@ -35,7 +35,7 @@ def corrupted(
     with Image.open(occluders[rng.integers(len(occluders))]) as cut_out:
         occluded = wear(photo, face.points[:, :2], cut_out, face.frame)
     return dict(
-        zip(CONDITIONS, (photo, occluded, add_noise(photo, noises[rng.integers(len(noises))], NOISE_LEVEL, rng)))
+        zip(CONDITIONS, (photo, occluded, add_noise(photo, noises[int(rng.integers(len(noises)))], NOISE_LEVEL, rng)))
     )
 
 

@@ -92,8 +92,10 @@ class Consistency(nn.Module):
         answers = torch.stack([critic(flat[:, [0, copy]]).softmax(2) for copy, critic in enumerate(self.critics, 1)])
         return 2 * functional.huber_loss(answers, torch.eye(2, device=flat.device).expand_as(answers))
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #ebba9601
+# %% ../../nbs/06_rogue/05_robustification.ipynb #e07b68d1
 class RogueTask(Task):
+    _answers: Tensor  # the network's last, for the discriminators' phase
+
     def __init__(
         self,
         network: GuidedNetwork | PictureNetwork,

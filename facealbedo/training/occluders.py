@@ -79,7 +79,7 @@ def cloth(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> L
         colour = np.where(_mottle(size, (cells, cells), rng) > rng.uniform(0.5, 1.5), _any_colour(rng), colour)
     return colour, opacity
 
-# %% ../../nbs/05_training/09_occluders.ipynb #1efc9e9b
+# %% ../../nbs/05_training/09_occluders.ipynb #215bee98
 def hand(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Layer:
     "Fingers and a palm that reach in from below or from a side."
     size, side = len(linear), np.ptp(points, axis=0).max()
@@ -106,7 +106,7 @@ def hand(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> La
         shading += part * (lit - shading)
         opacity = np.maximum(opacity, part)
     grain = 0.05 * _mottle(size, (50, 50), rng) + 0.1 * _mottle(size, (12, 12), rng)
-    return 1.15 * skin * np.exp(grain) * shading[..., None] ** np.float32([0.85, 1.05, 1.1]), opacity
+    return 1.15 * skin * np.exp(grain) * shading[..., None] ** np.array([0.85, 1.05, 1.1], np.float32), opacity
 
 # %% ../../nbs/05_training/09_occluders.ipynb #b3e9aa90
 def pasted(linear: np.ndarray, cut_out: np.ndarray, rng: np.random.Generator) -> Layer:
