@@ -405,6 +405,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'facealbedo/app/pipeline.py'),
                                          'facealbedo.app.pipeline.Pipeline.estimate_person': ( '08_app/pipeline.html#pipeline.estimate_person',
                                                                                                'facealbedo/app/pipeline.py'),
+                                         'facealbedo.app.pipeline.Pipeline.mesh': ( '08_app/pipeline.html#pipeline.mesh',
+                                                                                    'facealbedo/app/pipeline.py'),
                                          'facealbedo.app.pipeline.Pipeline.place': ( '08_app/pipeline.html#pipeline.place',
                                                                                      'facealbedo/app/pipeline.py'),
                                          'facealbedo.app.pipeline.Pipeline.shared_identity': ( '08_app/pipeline.html#pipeline.shared_identity',

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -56,6 +57,15 @@ def photo(tmp_path):
 def invoke():
     """Like `command`, in this process, which saves loading everything again."""
     return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture
+def two_processes():
+    """The start of a command that runs a program twice over, under accelerate."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = [Path(sys.executable).with_name("accelerate"), "launch", "--multi_gpu", "--num_processes=2"]
+    return [*launch, f"--main_process_port={port}"]
 
 
 @pytest.fixture(scope="session")

@@ -132,3 +132,9 @@ def test_a_stage_trains_only_its_own_network(critic, stage, moved, tmp_path):
         "backbone" in name for name in changed
     )
     assert sum(weight.numel() for weight in task.discriminator.parameters() if weight.requires_grad) <= 10.3e6
+
+
+def test_the_tone_has_a_gradient_at_the_middle_latent():
+    latent = torch.zeros(1, 3, requires_grad=True)
+    albedo_generator().palette(latent)[0, 0].backward()
+    assert latent.grad[0, 0] > 1

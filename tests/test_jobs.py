@@ -3,7 +3,6 @@ import json
 import os
 import resource
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -58,20 +57,9 @@ def test_a_killed_job_resumes_to_the_same_files(album, unbroken, command, tmp_pa
     assert tree(tmp_path) == unbroken
 
 
-def test_two_processes_give_the_same_files(album, unbroken, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    launch = [
-        PROGRAM.with_name("accelerate"),
-        "launch",
-        "--multi_gpu",
-        "--num_processes",
-        "2",
-        "--main_process_port",
-        port,
-    ]
+def test_two_processes_give_the_same_files(album, unbroken, two_processes, tmp_path):
     done = subprocess.run(
-        [*launch, "--no_python", PROGRAM, "estimate", album, "--out", tmp_path], capture_output=True, text=True
+        [*two_processes, "--no_python", PROGRAM, "estimate", album, "--out", tmp_path], capture_output=True, text=True
     )
     assert done.stdout.count("6 done") == 1 and tree(tmp_path) == unbroken
 

@@ -8,6 +8,7 @@ from skimage.data import astronaut
 
 import facealbedo
 from facealbedo.albedo.delight import cheek_colour
+from facealbedo.app.pipeline import Pipeline
 from facealbedo.core.colour import decode, encode, linear_to_lab
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import read_photo
@@ -22,6 +23,7 @@ HEAD = builtin_head()
 def test_one_tone_everywhere(face):
     assert face.albedo.shape == (1024, 1024, 3)
     assert face.skin_tone == facealbedo.tone(astronaut())
+    assert torch.allclose(face.mesh.vertices, Pipeline().mesh(astronaut()).vertices, atol=1e-6)
     assert linear_to_lab(cheek_colour(HEAD, face.albedo)) == pytest.approx(face.skin_tone.lab, abs=0.1)
     assert face.skin_tone.ita_low < face.skin_tone.ita < face.skin_tone.ita_high
 

@@ -1,6 +1,5 @@
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -38,20 +37,9 @@ def test_a_killed_run_resumes_to_the_same_weights(toy, unbroken, tmp_path):
     assert weights(tmp_path / "run/checkpoint.safetensors", "").equal(weights(unbroken / "checkpoint.safetensors", ""))
 
 
-def test_two_processes_match_one(toy, unbroken, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    launch = [
-        Path(sys.executable).with_name("accelerate"),
-        "launch",
-        "--multi_gpu",
-        "--num_processes",
-        "2",
-        "--main_process_port",
-        port,
-    ]
+def test_two_processes_match_one(toy, unbroken, two_processes, tmp_path):
     subprocess.run(
-        [*launch, PROGRAM, toy / "fairface/train", tmp_path / "run"],
+        [*two_processes, PROGRAM, toy / "fairface/train", tmp_path / "run"],
         check=True,
         env=os.environ | {"ACCELERATE_USE_CPU": "true"},
     )

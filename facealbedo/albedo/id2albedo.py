@@ -51,7 +51,7 @@ def encoder_of(kind: str, recogniser: str | Path) -> nn.Module:
         unfreeze(arcface, 4 if stages == "all" else len(stages))
     return arcface
 
-# %% ../../nbs/07_albedo/16_id2albedo.ipynb #02124a22
+# %% ../../nbs/07_albedo/16_id2albedo.ipynb #a252a11b
 class ID2Albedo(nn.Module):
     def __init__(self, encoder: nn.Module, light_backbone: str = "resnet50", width: int = 512) -> None:
         super().__init__()
@@ -62,6 +62,8 @@ class ID2Albedo(nn.Module):
             nn.LayerNorm(widths[0], elementwise_affine=False), *hidden, last := nn.Linear(width, LATENT)
         )
         self.light_layer = nn.Linear(self.light_backbone.num_features, 27)
+        for layer in hidden[::2]:
+            nn.init.kaiming_normal_(layer.get_parameter("weight"), 0.2)
         for weight in (*last.parameters(), *self.light_layer.parameters()):
             nn.init.zeros_(weight)
 

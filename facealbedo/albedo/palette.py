@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ..core.colour import ita
 
-# %% ../../nbs/07_albedo/10_palette.ipynb #cdd0b9a4
+# %% ../../nbs/07_albedo/10_palette.ipynb #4cfd899a
 class Palette(nn.Module):
     "Skin colours as a curve in CIELAB, at evenly spaced quantiles of ITA, and the scatter round it."
 
@@ -44,9 +44,11 @@ class Palette(nn.Module):
     def forward(self, latent: Tensor) -> Tensor:
         "CIELAB colours (N, 3) for standard normal numbers (N, 3). The first sets the tone, from dark to light."
         place = torch.special.ndtr(latent[:, 0]) * (len(self.curve) - 1)
-        shares = (1 - (place[:, None] - torch.arange(len(self.curve), device=place.device)).abs()).clamp(min=0)
-        colours = self.curve + (latent[:, None, 1:, None].clamp(-2, 2) * self.scatter).sum(2)
-        return (shares[..., None] * colours).sum(1)
+        below = place.detach().long().clamp(max=len(self.curve) - 2)
+        ends = [self.curve[k] + (latent[:, 1:, None].clamp(-2, 2) * self.scatter[k]).sum(1) for k in (below, below + 1)]
+        return ends[0] + (place - below)[:, None] * (
+            ends[1] - ends[0]
+        )  # with a slope on the knots too, such as at zero
 
     def shifted(self, lab: np.ndarray, angle: float) -> np.ndarray:
         "The colour (3,) of ITA `angle` that is as far from the curve, in redness and yellowness, as `lab` (3,) is."

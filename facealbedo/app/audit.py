@@ -62,7 +62,7 @@ def expected_counts(angles: np.ndarray, edges: Sequence[float]) -> np.ndarray:
     centre, spread = torch.tensor(angles[:, 0]), torch.tensor(np.ptp(angles, axis=1) / (2 * 1.645) + 1e-6)
     return np.diff([0, *(float(torch.special.ndtr((edge - centre) / spread).sum()) for edge in edges), len(angles)])
 
-# %% ../../nbs/08_app/13_audit.ipynb #08786510
+# %% ../../nbs/08_app/13_audit.ipynb #037caed2
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="generator" content="{mark}">
 <meta name="viewport" content="width=device-width"><title>Skin tone audit</title>
@@ -103,7 +103,8 @@ def _chart(angles: np.ndarray, colours: Sequence[str]) -> str:
     counts, shades = np.bincount(bins, minlength=36), dict(zip(bins.tolist(), colours))
     scale = 190 / max(counts.max(), 1)
     bars = [
-        f'<rect x="{20 * k + 1}" y="{220 - scale * count:.1f}" width="18" height="{scale * count:.1f}" fill="{escape(shades[k])}">'
+        f'<rect x="{20 * k + 1}" y="{220 - scale * count:.1f}" width="18" height="{scale * count:.1f}" '
+        f'fill="{escape(shades[k])}">'
         f"<title>{5 * k - 90}° to {5 * k - 85}°: {count}</title></rect>"
         for k, count in enumerate(counts)
         if count

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_VIEWS', 'draw_overview', 'generated_albedo', 'merit', 'Pipeline', 'estimate', 'estimate_all', 'estimate_person']
 
-# %% ../../nbs/08_app/05_pipeline.ipynb #3b480dff
+# %% ../../nbs/08_app/05_pipeline.ipynb #fbb57319
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -27,6 +27,7 @@ from ..core.colour import SkinTone, decode, encode
 from ..core.photo import PhotoSource
 from ..core.pictures import sheet
 from ..graphics.camera import Camera
+from ..graphics.render import Mesh
 from ..morphable.builtin import builtin_head, portrait
 from ..morphable.model import MorphableModel
 from ..perception.landmarks import Landmarks
@@ -47,7 +48,7 @@ def draw_overview(face: Face, shot: Shot, head: MorphableModel, size: int = 256)
         [crop, overlaid, *views, encode(texture)], [*titles, f"albedo: ITA {tone.ita:.0f}°, type {tone.type}"], size
     )
 
-# %% ../../nbs/08_app/05_pipeline.ipynb #446fb6ab
+# %% ../../nbs/08_app/05_pipeline.ipynb #5bca9700
 def generated_albedo(photos: Sequence[Unwrapped], tone: np.ndarray) -> Separated:
     "The photos' own de-lit pixels, completed by the generator."
     return separate(photos, tone, generated_filling)
@@ -134,6 +135,12 @@ class Pipeline:
         return self.build(
             [shots_of(photo, face)[0] for photo in named.values()], list(named.values()), joint_digest(named)
         )
+
+    def mesh(self, photo: PhotoSource) -> Mesh:
+        "The mesh that `estimate` would give, without its albedo."
+        (shot,) = shots_of(photo)
+        found = self.place(self.geometry(self.head, shot.photo.pixels, shot.found)).face
+        return self.head.mean.moved(self.head.shape(found.identity, found.expression))
 
     def tone(self, photo: PhotoSource) -> SkinTone:
         (shot,) = shots_of(photo)

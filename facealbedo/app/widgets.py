@@ -45,13 +45,13 @@ def live(toy: Toy) -> ipywidgets.VBox:
     redraw()
     return ipywidgets.VBox([picture, *sliders.values()])
 
-# %% ../../nbs/08_app/17_widgets.ipynb #46aa412d
+# %% ../../nbs/08_app/17_widgets.ipynb #72de6013
 def _download(face: Face) -> str:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in face.files().items():
             archive.writestr(name, content)
     address = "data:application/zip;base64," + base64.b64encode(buffer.getvalue()).decode()
-    return f'<a download="facealbedo.zip" href="{address}">Download the albedo, head and light</a>'
+    return f'<a download="facealbedo.zip" href="{address}"><u>Download the albedo, head and light</u></a>'
 
 
 def your_photo() -> ipywidgets.VBox:

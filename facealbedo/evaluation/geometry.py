@@ -48,10 +48,10 @@ def marked(mesh: Mesh) -> MarkedMesh:
     "A mesh of the built-in head with its landmarks."
     return MarkedMesh(mesh, builtin_head().landmarks.on(mesh.vertices).double().numpy())
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #247dcd51
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #5b79fbfd
 def _as_mesh(answer: Any) -> MarkedMesh:
-    if answer is None or isinstance(answer, Face):
-        return marked(answer.mesh if answer else builtin_head().mean)
+    if isinstance(answer, Face | Mesh | None):
+        return marked(answer.mesh if isinstance(answer, Face) else answer or builtin_head().mean)
     if not isinstance(answer, MarkedMesh):
         raise unsuitable(answer, "a Face or a MarkedMesh")
     return answer
@@ -83,7 +83,7 @@ def score_geometry(method: Method, setting: Setting) -> Report:
         }
         for condition, picture in corrupted(pixels, found, occluders, setting.rng(name)).items():
             with setting.generated(key := f"{condition}/{name}", picture) as file:
-                answer = method(file, key)
+                answer = method(file, key, "mesh")
             row[condition] = surface_error(_as_mesh(answer), scan)
             row["missed"] += (answer is None) / len(CONDITIONS)
         rows.append(row)

@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['PaperMethod']
 
-# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #bf326c99
+# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #5d7f7ccd
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +17,10 @@ from ..albedo.id2albedo import ID2Albedo
 from ..albedo.projection import redraw
 from ..app.face import Face
 from ..app.pipeline import Pipeline
-from ..app.shots import Shot, shots_of
+from ..app.shots import Shot, digest_of, shots_of
 from ..core.colour import SkinTone, encode
 
-# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #1b97e5fa
+# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #18cbb49e
 class PaperMethod:
     "A trained `ID2Albedo` whose light network saw portraits of `size` pixels."
 
@@ -47,7 +46,11 @@ class PaperMethod:
         return replace(Pipeline().build([shot], [photo], ""), skin_tone=self.tone(photo), albedo=albedo, light=light)
 
 
-@lru_cache(maxsize=1024)
+_SHOTS: dict[str, Shot] = {}
+
+
 def _shot(photo: Path) -> Shot:
-    "Kept, because the ablations ask about the same photos again and again."
-    return shots_of(photo)[0]
+    "Kept by content, because the ablations ask about the same photos again and again."
+    if (key := digest_of(photo)) not in _SHOTS:
+        _SHOTS[key] = shots_of(photo)[0]
+    return _SHOTS[key]

@@ -176,7 +176,7 @@ def _tabled(path: Path) -> Callable[[str], float | None]:
 
     return look_up
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #f95f0d23
+# %% ../../nbs/09_evaluation/03_methods.ipynb #b47b5507
 MethodSource = str | Path | Pipeline | Callable[[Path], Any]
 
 
@@ -200,7 +200,8 @@ class Method:
                 ) from error
         self._source: Any = source
 
-    def __call__(self, photo: Path, key: str, tone_only: bool = False) -> Any:
+    def __call__(self, photo: Path, key: str, wanted: str = "estimate") -> Any:
+        "`wanted` lets a `Pipeline` skip work: it is `estimate`, `tone` or `mesh`."
         if not photo.is_file():
             raise FaceAlbedoError(f"{photo} is listed in the set but missing")
         if self._by_key:
@@ -208,7 +209,7 @@ class Method:
         else:
             run = self._source
             if isinstance(run, Pipeline):
-                run = run.tone if tone_only else run.estimate
+                run = getattr(run, wanted)
             try:
                 answer = run(photo)
             except PhotoError:

@@ -65,7 +65,7 @@ def time_rasteriser(mesh: Mesh, size: int, batch: int, peer: Peer | None) -> dic
         row["agreement"] = float((ours == theirs)[(ours >= 0) | (theirs >= 0)].mean())
     return row
 
-# %% ../../nbs/09_evaluation/12_speed.ipynb #154580af
+# %% ../../nbs/09_evaluation/12_speed.ipynb #361a1db8
 def _time_photos(
     photos: list[Path], method: Method, stone: Peer | None, scratch: Path
 ) -> Iterator[tuple[str, dict[str, float]]]:
@@ -75,7 +75,7 @@ def _time_photos(
 
     estimate(photos[0])  # loads the networks
     times = [
-        (_seconds(method, photo, photo.stem, True), stone(str(photo))[1] if stone else np.nan)
+        (_seconds(method, photo, photo.stem, "tone"), stone(str(photo))[1] if stone else np.nan)
         for photo in progress(photos, "speed")
     ]
     yield "tone", dict(zip(("ours_ms", "peer_ms"), 1000 * np.median(times, 0)))

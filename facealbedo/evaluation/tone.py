@@ -51,7 +51,7 @@ def summarise_tone(rows: pd.DataFrame) -> dict[str, float]:
         figures["pair_correlation"] = first.corr(second) if first.std() > 1e-6 < second.std() else np.nan
     return figures | {"coverage": rows.covered.mean(), "interval_width": rows.width.mean(), "missed": rows.missed.sum()}
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #97f2484b
+# %% ../../nbs/09_evaluation/04_tone.ipynb #c2a29910
 def references(name: str, setting: Setting) -> pd.DataFrame:
     "The rows of a set's `reference.csv` for the setting's split and people."
     table = read_table(setting.path(f"{name}/reference.csv"), "file", "person", "split", "ita")
@@ -65,7 +65,7 @@ def score_tone(method: Method, setting: Setting) -> Report:
     root = setting.path("relit").parent
 
     def ask(file: str) -> tuple[float, float, float]:
-        return _angles(method(root / file, Path(file).with_suffix("").as_posix(), tone_only=True))
+        return _angles(method(root / file, Path(file).with_suffix("").as_posix(), "tone"))
 
     groups = dict(zip(relit.person, map(tone_group, relit.ita)))
     for file, person, _, truth in progress(list(relit.itertuples(index=False)), "relit"):
@@ -121,7 +121,7 @@ def score_tone(method: Method, setting: Setting) -> Report:
             with setting.generated(
                 key := f"occluded/{photo.stem}", corrupted_photo(photo, masks, setting)["occluded"]
             ) as file:
-                shift = _angles(method(file, key, tone_only=True))[0] - ask(photo.relative_to(root).as_posix())[0]
+                shift = _angles(method(file, key, "tone"))[0] - ask(photo.relative_to(root).as_posix())[0]
             person = photo.stem.split("_")[0]
             rows.append({"file": key, "person": person, "group": groups.get(person, "other"), "mask_shift": abs(shift)})
     return Report.of(
