@@ -6,7 +6,7 @@
 __all__ = ['estimate', 'estimate_all', 'estimate_person', 'estimate_video', 'tone', 'tone_all', 'tone_person', 'relight',
            'export', 'load', 'Face', 'FaceAlbedoError']
 
-# %% ../nbs/interface.ipynb #f71c7656
+# %% ../nbs/interface.ipynb #c76a877e
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from facealbedo.app.video import estimate_video as estimate_video
     from facealbedo.core.files import FaceAlbedoError as FaceAlbedoError
 
-# %% ../nbs/interface.ipynb #4f4f97fb
+# %% ../nbs/interface.ipynb #a597c883
 __version__ = "0.1.0"
 _all_ = [
     "estimate",

@@ -6,7 +6,7 @@
 __all__ = ['app', 'Photos', 'Results', 'AllFaces', 'Box', 'Cropped', 'SamePerson', 'Workers', 'AsJson', 'Outcome', 'Source',
            'estimate', 'video', 'tone', 'audit', 'relight', 'export', 'sample', 'benchmark', 'assets', 'main']
 
-# %% ../nbs/10_cli.ipynb #da1c1089
+# %% ../nbs/10_cli.ipynb #5523dc09
 import io
 import json
 import math
@@ -21,7 +21,7 @@ from tqdm.contrib import DummyTqdmFile
 
 from .core.files import FaceAlbedoError
 
-# %% ../nbs/10_cli.ipynb #1cec89e3
+# %% ../nbs/10_cli.ipynb #9e6868ed
 app = typer.Typer(
     help="A face's skin colour (albedo), 3D head and light, from one photo. Photos never leave this machine.",
     no_args_is_help=True,
@@ -113,7 +113,7 @@ class _Job:
             self.end(summary=False)
         return usable
 
-# %% ../nbs/10_cli.ipynb #64bd9db6
+# %% ../nbs/10_cli.ipynb #1ac7ed51
 @app.command()
 def estimate(
     photos: Photos,
@@ -217,7 +217,7 @@ def audit(
         print(write_audit(journal, files))
     job.end()
 
-# %% ../nbs/10_cli.ipynb #a08cc109
+# %% ../nbs/10_cli.ipynb #c824420c
 Source = Annotated[
     Path, typer.Argument(metavar="PHOTO_OR_RESULT", readable=False, help="A photo, or a folder from estimate.")
 ]
@@ -291,7 +291,7 @@ def export(
 
     print(*write(_face_of(source), out, layout), sep="\n")
 
-# %% ../nbs/10_cli.ipynb #ea0b8cdd
+# %% ../nbs/10_cli.ipynb #480970d7
 @app.command()
 def sample(
     count: Annotated[int, typer.Option("-n", min=1, max=100_000, help="How many maps.")] = 8,
@@ -349,7 +349,7 @@ def assets(
         state, need = "cached" if is_cached(asset) else "absent", "required" if asset.required else "optional"
         print(f"{asset.file:46} {state}  {need}  {asset.licence}")
 
-# %% ../nbs/10_cli.ipynb #4e844ae3
+# %% ../nbs/10_cli.ipynb #c3f18e38
 def main() -> None:
     "Run the command line, turning problems that the user can fix into one line."
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # any file name must print

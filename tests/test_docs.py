@@ -46,7 +46,7 @@ def test_the_course_lists_every_lesson_in_order():
 def test_a_lesson_has_all_its_parts(lesson):
     cells = ["".join(cell["source"]) for cell in json.loads(lesson.read_bytes())["cells"]]
     whole = "\n".join(cells)
-    assert "?" in cells[0].splitlines()[2] and "**Result:**" in cells[0] and "<details>" in cells[-1]
+    assert "?" in cells[0].splitlines()[2] and "**Result:**" in "".join(cells[1:3]) and "<details>" in cells[-1]
     assert "**Departure" in whole and "google.colab" in whole and re.search(r"^ *assert ", whole, re.M)
     assert lesson.stat().st_size < 400_000
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Filling', 'blend', 'Separated', 'plain_filling', 'separate']
 
-# %% ../../nbs/07_albedo/08_complete.ipynb #6dc5e4bb
+# %% ../../nbs/07_albedo/08_complete.ipynb #48db4426
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ from ..core.colour import encode
 from ..graphics.atlas import atlas, ramp
 from ..morphable.builtin import builtin_head, plain_albedo
 
-# %% ../../nbs/07_albedo/08_complete.ipynb #5a166bcc
+# %% ../../nbs/07_albedo/08_complete.ipynb #f8e6fe22
 def blend(top: np.ndarray, bottom: np.ndarray, amount: np.ndarray) -> np.ndarray:
     "`top` over `bottom`, both float32 (S, S, 3), by an `amount` in 0..1 of any size."
     amount = resized(amount, len(top))
@@ -39,7 +39,7 @@ def _fused(views: Sequence[Delit]) -> tuple[np.ndarray, np.ndarray]:
         total = total + weight
     return albedo, trust
 
-# %% ../../nbs/07_albedo/08_complete.ipynb #90cd2373
+# %% ../../nbs/07_albedo/08_complete.ipynb #afa4c178
 @dataclass(frozen=True)
 class Separated:
     "A photo's two factors."

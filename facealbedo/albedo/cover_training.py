@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['EYEWEAR', 'hair_mask', 'cover_up', 'not_a_face', 'CoverExamples', 'CoverTask']
 
-# %% ../../nbs/07_albedo/05_cover_training.ipynb #5325db4a
+# %% ../../nbs/07_albedo/05_cover_training.ipynb #91e46750
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ from ..training.loop import Batch, Task
 from ..training.occluders import occlude
 from ..training.photos import PhotoSet
 
-# %% ../../nbs/07_albedo/05_cover_training.ipynb #5d767eed
+# %% ../../nbs/07_albedo/05_cover_training.ipynb #7a232d05
 _BEARD = [2, 205, 58, 172, 150, 152, 379, 397, 288, 425]  # FaceMesh points round the lower face
 
 
@@ -45,7 +45,7 @@ def hair_mask(teacher: LiteNetwork, record: np.ndarray) -> np.ndarray:
     )
     return cv2.fillConvexPoly(hair, cv2.convexHull((record["landmarks"][_BEARD] * size).astype(np.int32)), 0)
 
-# %% ../../nbs/07_albedo/05_cover_training.ipynb #63630d91
+# %% ../../nbs/07_albedo/05_cover_training.ipynb #45beafaa
 EYEWEAR = {"eyewear": [f"a photo of a face {words}" for words in ("", "wearing eyeglasses", "wearing dark sunglasses")]}
 
 
@@ -88,7 +88,7 @@ def cover_up(
     points = points if side == 1 else points[MIRRORED] * [-1, 1] + [1, 0]
     return parts | {"picture": brighten(parts["picture"]), "points": points.astype(np.float32)}
 
-# %% ../../nbs/07_albedo/05_cover_training.ipynb #4263dda3
+# %% ../../nbs/07_albedo/05_cover_training.ipynb #85b522ea
 def not_a_face(
     record: np.ndarray, scenery: Sequence[np.ndarray], cut_outs: Sequence[np.ndarray], rng: np.random.Generator
 ) -> np.ndarray:

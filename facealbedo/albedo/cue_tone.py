@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cue_features', 'even_weights', 'CueTone']
 
-# %% ../../nbs/07_albedo/01_cue_tone.ipynb #4c9590ae
+# %% ../../nbs/07_albedo/01_cue_tone.ipynb #1b35cc78
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..core.colour import TYPE_FLOORS, ita, lab_to_linear, linear_to_lab
 from ..perception.cues import Cues
 from ..training.photos import PhotoSet, cues_of
 
-# %% ../../nbs/07_albedo/01_cue_tone.ipynb #358d6cc7
+# %% ../../nbs/07_albedo/01_cue_tone.ipynb #7f51efcf
 def cue_features(photos: PhotoSet, cues: Cues) -> np.ndarray:
     "Cue probabilities and log cheek colour (N, prompts + 3) of a set's faces."
     return np.column_stack([cues_of(photos, cues), np.log(photos.derived("cheek", lambda records: records["cheek"]))])
@@ -26,7 +26,7 @@ def even_weights(lab: np.ndarray) -> np.ndarray:
     weights = 1 / np.bincount(types)[types]
     return weights / weights.sum()
 
-# %% ../../nbs/07_albedo/01_cue_tone.ipynb #263e4699
+# %% ../../nbs/07_albedo/01_cue_tone.ipynb #c7a7ee05
 @dataclass(frozen=True)
 class CueTone:
     "A linear map from `cue_features` to log linear skin colour."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['blur', 'resized', 'spread', 'regions_of', 'cheek_texels', 'cheek_colour', 'Delit', 'delight', 'light_of']
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #6b832a23
+# %% ../../nbs/07_albedo/07_delight.ipynb #0f995dcd
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,7 +22,7 @@ from ..graphics.light import fit_light, shade
 from ..morphable.builtin import builtin_head, plain_albedo
 from ..morphable.model import MorphableModel
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #0e7e7374
+# %% ../../nbs/07_albedo/07_delight.ipynb #834ba990
 def blur(values: np.ndarray, sigma: float) -> np.ndarray:
     "A Gaussian blur of a square float32 map, over `sigma` texels."
     step = 2 ** int(np.log2(max(sigma / 1.5, 1)))  # a wide blur loses nothing on a small picture
@@ -49,7 +49,7 @@ def spread(values: np.ndarray, trust: np.ndarray, sigma: float) -> np.ndarray:
         filled = (blurred[..., :3] + doubt * filled) / (blurred[..., 3:] + doubt)
     return filled
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #1450f45d
+# %% ../../nbs/07_albedo/07_delight.ipynb #debb58fd
 @cache
 def regions_of(head: MorphableModel) -> dict[str, np.ndarray]:
     "The head's masks as coarse maps (256, 256, 1), and a few more."
@@ -85,7 +85,7 @@ def cheek_colour(head: MorphableModel, albedo: np.ndarray) -> np.ndarray:
     "The mean linear colour (3,) of the cheeks of a uint8 sRGB map."
     return decode(albedo.reshape(-1, 3)[cheek_texels(head, len(albedo))]).mean(0, dtype=float)
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #7b186214
+# %% ../../nbs/07_albedo/07_delight.ipynb #06b36756
 def _fit_light(normals: Tensor, shading: np.ndarray, trust: np.ndarray) -> Tensor:
     return fit_light(
         *(torch.as_tensor(each)[::3, ::3].flatten(0, 1) for each in (normals, shading, trust[..., 0] + 1e-9))
@@ -128,7 +128,7 @@ def _shading_and_trust(
         trust = unwrapped.trust[..., None] * (1 - hair * regions["hairy"])
     return shading, trust * (1 - _wires(observed / shading, regions["skin"] * regions["spectacles"] * (trust > 0.1)))
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #8c8ddf65
+# %% ../../nbs/07_albedo/07_delight.ipynb #43ff3a3d
 def _even_out(ratio: np.ndarray, skin: np.ndarray, regions: dict[str, np.ndarray]) -> np.ndarray:
     broad = spread(np.log(ratio), skin, 7)
     broad -= (cheeks := _mean(broad, regions["cheeks"]))
@@ -151,7 +151,7 @@ def _dull(albedo: np.ndarray, plain: np.ndarray, pigment: np.ndarray) -> np.ndar
     allowed = np.exp(0.2 * np.tanh(excess / 0.3))
     return (allowed / ratio) ** (ramp(excess, 0, 0.3) * pigment)
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #e7ae635f
+# %% ../../nbs/07_albedo/07_delight.ipynb #a5c4ed7c
 def _gain(
     seen: np.ndarray, shading: np.ndarray, plain: np.ndarray, skin: np.ndarray, head: MorphableModel
 ) -> np.ndarray:
@@ -164,7 +164,7 @@ def _gain(
     matt = regions["pigment"] * (1 - regions["brows"]) * (1 - regions["sockets"]) * (1 - 0.7 * regions["lips"])
     return gain * _dull(seen * gain, plain, matt)
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #d7ead912
+# %% ../../nbs/07_albedo/07_delight.ipynb #dac76fcb
 @dataclass(frozen=True)
 class Delit:
     "An unwrapped photo with its light taken out."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SubspaceDiscriminator', 'PlainDiscriminator', 'AdaptiveAugmentation']
 
-# %% ../../nbs/07_albedo/12_discriminators.ipynb #4d61f641
+# %% ../../nbs/07_albedo/12_discriminators.ipynb #963ad13b
 from itertools import pairwise
 
 import torch
@@ -15,7 +15,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from ..perception.resnet import ResNet18
 
-# %% ../../nbs/07_albedo/12_discriminators.ipynb #7cec8c15
+# %% ../../nbs/07_albedo/12_discriminators.ipynb #28e7ec0d
 class SubspaceDiscriminator(nn.Module):
     "Four small discriminators on a frozen ResNet-18's feature pyramid."
 
@@ -51,7 +51,7 @@ class SubspaceDiscriminator(nn.Module):
         "Logits that each patch, at each scale, is real."
         return [head(each).float() for head, each in zip(self.heads, features)]
 
-# %% ../../nbs/07_albedo/12_discriminators.ipynb #ff07f0ca
+# %% ../../nbs/07_albedo/12_discriminators.ipynb #7e9313a1
 class PlainDiscriminator(nn.Module):
     "One StyleGAN2-type discriminator."
 
@@ -91,7 +91,7 @@ class PlainDiscriminator(nn.Module):
         variety = (hidden.float().var(0, correction=0) + 1e-8).sqrt().mean().to(hidden.dtype)
         return [self.end(torch.cat([hidden, variety.expand_as(hidden[:, :1])], 1)).float()]
 
-# %% ../../nbs/07_albedo/12_discriminators.ipynb #af4fc564
+# %% ../../nbs/07_albedo/12_discriminators.ipynb #3f5a4737
 class AdaptiveAugmentation(nn.Module):
     chance: Tensor
 

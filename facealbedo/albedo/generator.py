@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LATENT', 'MODES', 'SKETCH', 'ENLARGEMENT', 'Refiner', 'Enlarger', 'Generator', 'albedo_generator']
 
-# %% ../../nbs/07_albedo/11_generator.ipynb #74615ec1
+# %% ../../nbs/07_albedo/11_generator.ipynb #efa597c8
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from .palette import Palette
 from ..core.colour import lab_to_linear_tensor
 from ..core.weights import WEIGHTS, load_network
 
-# %% ../../nbs/07_albedo/11_generator.ipynb #dd9b5533
+# %% ../../nbs/07_albedo/11_generator.ipynb #ea53c1ff
 LATENT, MODES, SKETCH, ENLARGEMENT = 256, 96, 128, 8
 
 
@@ -52,7 +52,7 @@ def _silent(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
     nn.init.zeros_(layer.weight)
     return layer
 
-# %% ../../nbs/07_albedo/11_generator.ipynb #2e735854
+# %% ../../nbs/07_albedo/11_generator.ipynb #ff029215
 class Refiner(nn.Module):
     "Detail (N, 3, 128, 128) from a sketch of the same shape and a style (N, 256)."
 
@@ -82,7 +82,7 @@ class Refiner(nn.Module):
         features = self.up[1](_double(self.up[0](_double(small) + middle, style, rng)) + large, style, rng)
         return sketch + 0.1 * functional.pixel_shuffle(self.out(features).float(), 2)
 
-# %% ../../nbs/07_albedo/11_generator.ipynb #e293d3c6
+# %% ../../nbs/07_albedo/11_generator.ipynb #98457394
 class Enlarger(nn.Module):
     "Detail at eight times the size, from detail (N, 3, h, w) and the `places` (N, 13, h, w) that it covers."
 
@@ -104,7 +104,7 @@ class Enlarger(nn.Module):
             self.outs[1](features).float(), 2
         )
 
-# %% ../../nbs/07_albedo/11_generator.ipynb #1442eff1
+# %% ../../nbs/07_albedo/11_generator.ipynb #919f5044
 def _without_grid(fine: Tensor) -> Tensor:
     cells = functional.pixel_unshuffle(fine.contiguous(), ENLARGEMENT)
     pattern = functional.interpolate(functional.avg_pool2d(cells, 16), scale_factor=16, mode="bilinear").unflatten(
@@ -112,7 +112,7 @@ def _without_grid(fine: Tensor) -> Tensor:
     )
     return functional.pixel_shuffle(cells - (pattern - pattern.mean(2, keepdim=True)).flatten(1, 2), ENLARGEMENT)
 
-# %% ../../nbs/07_albedo/11_generator.ipynb #593fcb7f
+# %% ../../nbs/07_albedo/11_generator.ipynb #3af58f25
 class Generator(nn.Module):
     "Skin maps from standard normal latents (N, 256). Channels come first here, as convolutions want them."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Stage', 'Critic', 'detail_of', 'MapSet', 'start_generator', 'MapExamples', 'pictures_of', 'GeneratorTask']
 
-# %% ../../nbs/07_albedo/13_generator_training.ipynb #04b05ea3
+# %% ../../nbs/07_albedo/13_generator_training.ipynb #e65ab1b3
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,7 +25,7 @@ from ..graphics.atlas import atlas, ramp
 from ..morphable.builtin import builtin_head
 from ..training.loop import Batch, Task
 
-# %% ../../nbs/07_albedo/13_generator_training.ipynb #59c6799f
+# %% ../../nbs/07_albedo/13_generator_training.ipynb #cb5eed7f
 def detail_of(linear: np.ndarray, tone: np.ndarray) -> np.ndarray:
     "The log ratio (3, H, W) of linear albedo (H, W, 3) to a linear `tone` (3,)."
     return np.log((linear / tone.astype(np.float32)).clip(min=0.01)).transpose(2, 0, 1)
@@ -63,7 +63,7 @@ def start_generator(maps: MapSet) -> Generator:
     generator.zone[:], generator.cheeks[:] = torch.from_numpy(maps.zone), cheeks / cheeks.sum()
     return generator
 
-# %% ../../nbs/07_albedo/13_generator_training.ipynb #0e364dd9
+# %% ../../nbs/07_albedo/13_generator_training.ipynb #ababe5cf
 Stage = Literal["coarse", "fine", "whole"]
 _PATCH, _MARGIN = 16, 2  # coarse texels
 
@@ -106,7 +106,7 @@ def pictures_of(detail: Tensor, tone: Tensor) -> Tensor:
     "sRGB pictures (N, 3, H, W) of detail on linear tones (N, 3)."
     return linear_to_srgb(detail.exp() * tone[..., None, None])
 
-# %% ../../nbs/07_albedo/13_generator_training.ipynb #6558a4a4
+# %% ../../nbs/07_albedo/13_generator_training.ipynb #b0c01d40
 Critic = Literal["subspace", "plain", "plain-ada"]
 _PENALTY_EVERY = 8  # steps
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ENCODERS', 'unfreeze', 'encoder_of', 'ID2Albedo']
 
-# %% ../../nbs/07_albedo/16_id2albedo.ipynb #edbc5475
+# %% ../../nbs/07_albedo/16_id2albedo.ipynb #18e4d878
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from ..perception.identity import ArcFace
 from ..perception.resnet import ResNet18
 from ..rogue.network import imagenet_backbone
 
-# %% ../../nbs/07_albedo/16_id2albedo.ipynb #468f10ee
+# %% ../../nbs/07_albedo/16_id2albedo.ipynb #ff25a489
 ENCODERS = ("scratch", "imagenet", "arcface-all", "arcface-234", "arcface-34", "arcface-4", "arcface")
 
 
@@ -51,7 +51,7 @@ def encoder_of(kind: str, recogniser: str | Path) -> nn.Module:
         unfreeze(arcface, 4 if stages == "all" else len(stages))
     return arcface
 
-# %% ../../nbs/07_albedo/16_id2albedo.ipynb #a252a11b
+# %% ../../nbs/07_albedo/16_id2albedo.ipynb #9aecf46f
 class ID2Albedo(nn.Module):
     def __init__(self, encoder: nn.Module, light_backbone: str = "resnet50", width: int = 512) -> None:
         super().__init__()

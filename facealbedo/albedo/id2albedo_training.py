@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['frozen_geometry', 'rendered', 'maps_of', 'semantic_loss', 'Judges', 'ID2AlbedoTask', 'id2albedo_examples']
 
-# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #733b7ea5
+# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #e648f8f4
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -34,7 +34,7 @@ from ..perception.resnet import scaled_adam
 from ..rogue.geometry import refine, sight
 from ..training.loop import Batch, Task
 
-# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #94bd865f
+# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #81b4dc24
 def frozen_geometry(crop: np.ndarray, size: int) -> np.ndarray:
     "A record of what rendering needs at `size` pixels, for a `PhotoSet` crop."
     head, frame = builtin_head(), Frame((len(crop) / 2,) * 2, len(crop))
@@ -74,7 +74,7 @@ def maps_of(generator: Generator, latent: Tensor, whole: bool) -> Tensor:
     lab = generator.palette(latent[:, :3])
     return generator.skin(lab, latent[:, 3:]) if whole else generator.painted(lab, generator.coarse(lab, latent[:, 3:]))
 
-# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #64f5ec5a
+# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #df342781
 def semantic_loss(found: Tensor, labels: Tensor, sizes: list[int]) -> Tensor:
     "For probabilities (batch, prompts), and the photo's own or a person's labels. An attribute labelled all zero is left out."
     total = found.new_zeros(())
@@ -84,7 +84,7 @@ def semantic_loss(found: Tensor, labels: Tensor, sizes: list[int]) -> Tensor:
         )
     return total
 
-# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #50b14454
+# %% ../../nbs/07_albedo/17_id2albedo_training.ipynb #429588cd
 @dataclass(frozen=True)
 class Judges:
     "The frozen networks. Kept out of the task's own modules, so that checkpoints do not hold them."

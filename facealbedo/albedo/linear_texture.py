@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['vertex_colours', 'fit_linear_texture', 'project_linear']
 
-# %% ../../nbs/07_albedo/14_linear_texture.ipynb #61280372
+# %% ../../nbs/07_albedo/14_linear_texture.ipynb #369d174d
 import cv2
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from ..graphics.render import sample
 from ..morphable.builtin import builtin_head
 from ..morphable.model import MorphableModel
 
-# %% ../../nbs/07_albedo/14_linear_texture.ipynb #b21a62d0
+# %% ../../nbs/07_albedo/14_linear_texture.ipynb #56d13b7d
 def vertex_colours(head: MorphableModel, albedo: np.ndarray) -> Tensor:
     "The linear colour (V, 3) of a uint8 sRGB map at each vertex."
     small = cv2.resize(decode(albedo), (256, 256), interpolation=cv2.INTER_AREA)  # about the vertices' spacing

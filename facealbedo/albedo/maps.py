@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fuse', 'extend', 'read_maps', 'toy_maps']
 
-# %% ../../nbs/07_albedo/09_maps.ipynb #0a8a9fa7
+# %% ../../nbs/07_albedo/09_maps.ipynb #7ac261cf
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from ..training.photos import surface
 from ..training.skin import SKETCHED_SKIN, spread_over_types
 from ..training.toy import toy_portrait
 
-# %% ../../nbs/07_albedo/09_maps.ipynb #371b2ae2
+# %% ../../nbs/07_albedo/09_maps.ipynb #60dbcc2a
 def fuse(photos: Sequence[np.ndarray]) -> np.ndarray:
     "One uint8 sRGB map (1024, 1024, 3) from uint8 studio photos of one person, the frontal one first."
     head, faces = builtin_head(), [find_face(photo) for photo in photos]
@@ -43,7 +43,7 @@ def fuse(photos: Sequence[np.ndarray]) -> np.ndarray:
         fused, known = blend(decode(view.albedo), fused, added), known + added
     return encode(with_plain_openings(fused))
 
-# %% ../../nbs/07_albedo/09_maps.ipynb #40b6bb7e
+# %% ../../nbs/07_albedo/09_maps.ipynb #a8f9c8bc
 def _regions() -> dict[str, np.ndarray]:
     head = builtin_head()
     x, y, _ = (
@@ -88,7 +88,7 @@ def extend(
         colour = cheek * np.exp(changes[0] * regions["forehead"][..., None] + changes[1] * regions["chin"][..., None])
         yield encode(with_plain_openings(detail * cv2.resize(colour.astype(np.float32), (MAP_SIZE, MAP_SIZE))))
 
-# %% ../../nbs/07_albedo/09_maps.ipynb #f9acd15d
+# %% ../../nbs/07_albedo/09_maps.ipynb #fbf89d4e
 def read_maps(folder: Path) -> np.ndarray:
     "The maps in a folder, as uint8 sRGB (N, 1024, 1024, 3)."
     files = find_photos(folder)

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Palette']
 
-# %% ../../nbs/07_albedo/10_palette.ipynb #c5674b55
+# %% ../../nbs/07_albedo/10_palette.ipynb #5f82dee2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..core.colour import ita
 
-# %% ../../nbs/07_albedo/10_palette.ipynb #4cfd899a
+# %% ../../nbs/07_albedo/10_palette.ipynb #931e0db1
 class Palette(nn.Module):
     "Skin colours as a curve in CIELAB, at evenly spaced quantiles of ITA, and the scatter round it."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sample_maps', 'project', 'redraw', 'generated_filling', 'retone']
 
-# %% ../../nbs/07_albedo/15_projection.ipynb #1180845e
+# %% ../../nbs/07_albedo/15_projection.ipynb #bc0801da
 from collections.abc import Iterator
 from functools import cache
 
@@ -21,7 +21,7 @@ from ..core.files import FaceAlbedoError
 from ..graphics.atlas import atlas
 from ..morphable.builtin import builtin_head, with_plain_openings
 
-# %% ../../nbs/07_albedo/15_projection.ipynb #5f4e1f77
+# %% ../../nbs/07_albedo/15_projection.ipynb #5f54609f
 def sample_maps(count: int, seed: int = 0, generator: Generator | None = None) -> Iterator[np.ndarray]:
     "Random uint8 sRGB albedo maps (1024, 1024, 3)."
     generator = generator or albedo_generator()
@@ -29,7 +29,7 @@ def sample_maps(count: int, seed: int = 0, generator: Generator | None = None) -
         rng = torch.Generator().manual_seed(int(np.random.default_rng([seed, number]).integers(2**32)))
         yield encode(with_plain_openings(generator(torch.randn(1, LATENT, generator=rng), rng)[0].numpy()))
 
-# %% ../../nbs/07_albedo/15_projection.ipynb #5eb60fa8
+# %% ../../nbs/07_albedo/15_projection.ipynb #97cf6b67
 _MISFIT = 0.5  # sigma squared; large, because neighbouring texels err together
 
 
@@ -97,7 +97,7 @@ def generated_filling(tone: np.ndarray, albedo: np.ndarray, trust: np.ndarray, q
     coarse = generator.painted(lab, generator.coarse(lab, code, torch.Generator().manual_seed(0)) * generator.fade())
     return with_plain_openings(cv2.multiply(resized(coarse[0].contiguous().numpy(), 1024), _usual_grain(generator)))
 
-# %% ../../nbs/07_albedo/15_projection.ipynb #95e2c3f3
+# %% ../../nbs/07_albedo/15_projection.ipynb #24730318
 def retone(albedo: np.ndarray, angle: float) -> np.ndarray:
     "A uint8 sRGB map with its cheeks moved to an ITA of `angle` degrees."
     if not -70 <= angle <= 75:

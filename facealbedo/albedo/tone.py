@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TONE_SIZE', 'CAVEATS', 'weigh', 'Reading', 'ToneNetwork', 'tone_network', 'caveats_of', 'estimate_tone']
 
-# %% ../../nbs/07_albedo/02_tone.ipynb #2deca4da
+# %% ../../nbs/07_albedo/02_tone.ipynb #944e7818
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from ..core.weights import WEIGHTS, load_network
 from ..perception.landmarks import Landmarks
 from ..perception.resnet import ResNet18
 
-# %% ../../nbs/07_albedo/02_tone.ipynb #2f940e68
+# %% ../../nbs/07_albedo/02_tone.ipynb #bd5e1780
 def weigh(guess: Tensor, evidence: Tensor, gains: Tensor) -> Tensor:
     "CIELAB (..., 3) from a guess and evidence (..., 3). `gains` holds k small, k large, m0 and a factor for a* and b*."
     small, large, knee, chroma = gains
@@ -28,7 +28,7 @@ def weigh(guess: Tensor, evidence: Tensor, gains: Tensor) -> Tensor:
     lab = guess + gain * torch.cat([evidence[..., :1], chroma * evidence[..., 1:]], -1)
     return lab.clamp(lab.new_tensor([20, 2, 4]), lab.new_tensor([82, 20, 27]))  # the range of real skin
 
-# %% ../../nbs/07_albedo/02_tone.ipynb #1ccf5699
+# %% ../../nbs/07_albedo/02_tone.ipynb #76f97652
 TONE_SIZE = 112
 CAVEATS = ("greyscale", "clipped", "very dark", "covered")
 
@@ -71,7 +71,7 @@ def tone_network(path: Path = WEIGHTS / "tone.safetensors") -> ToneNetwork:
     "The shipped network, loaded once."
     return load_network(ToneNetwork, path)
 
-# %% ../../nbs/07_albedo/02_tone.ipynb #9fa62495
+# %% ../../nbs/07_albedo/02_tone.ipynb #23482f00
 def caveats_of(portrait: np.ndarray, lab: np.ndarray, covered: float) -> np.ndarray:
     "Which of `CAVEATS` (4,) hold for a uint8 portrait (S, S, 3), its estimated colour and its hidden share."
     margin = len(portrait) // 4

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['interval_width', 'Trials', 'calibrate']
 
-# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #9ddc2a30
+# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #e60f4c7b
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -22,13 +22,13 @@ from ..core.colour import LUMINANCE, decode, encode, ita, lab_to_linear, linear_
 from ..perception.align import Frame
 from ..training.occluders import occlude
 
-# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #79ae5b1d
+# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #11c1077b
 def interval_width(scaled_errors: np.ndarray, weights: np.ndarray, people: int) -> float:
     "The half width, in expected errors, that should hold 90% of new people's errors."
     stretch = stats.t.ppf(0.95, max(people - 1, 1)) * np.sqrt(1 + 1 / people) / stats.norm.ppf(0.95)
     return float(stretch * np.quantile(scaled_errors, 0.9, weights=weights, method="inverted_cdf"))
 
-# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #6e8b5ddf
+# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #ba1c81e4
 def _versions(record: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
     crop, linear = record["crop"], decode(record["crop"])
     level = np.median(linear[40:-40, 40:-40, 0]) + 1e-4
@@ -75,7 +75,7 @@ class Trials:
             "moved_by_cloth": np.abs(found["covered"] - found["plain"]).mean(),
         }
 
-# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #6f3e4cfd
+# %% ../../nbs/07_albedo/04_tone_calibration.ipynb #63b4d74e
 def calibrate(network: ToneNetwork, trials: Trials, people: int, follow: float) -> dict[str, float]:
     "Set a network's `gains`, `width` and `widening` in place, and return its figures."
 

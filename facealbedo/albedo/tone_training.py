@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['skin_change', 'retoned', 'developed', 'photographed', 'saved', 'Source', 'ToneExamples', 'angle_of', 'ToneTask']
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #ec4a22cc
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #40ffd8fd
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ from ..training.loop import Batch, Task
 from ..training.occluders import occlude
 from ..training.photos import PhotoSet
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #a35109fa
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #254d9510
 _MELANIN = np.array([-0.12, 0.04, 0.14])  # pigment takes more blue than red
 
 
@@ -43,7 +43,7 @@ def retoned(record: np.ndarray, change: np.ndarray, rng: np.random.Generator) ->
     skin = cv2.GaussianBlur(record["skin"] / np.float32(255), (0, 0), rng.uniform(0.3, 2))
     return decode(record["crop"]) * (1 + skin[..., None] * (change - 1).astype(np.float32))
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #36eb64da
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #bbb97a21
 def _relit(linear: np.ndarray, normals: np.ndarray, light: Tensor, rng: np.random.Generator) -> np.ndarray:
     turned = torch.from_numpy(normals).float() @ rotation(torch.tensor([0, rng.uniform(0, 2 * np.pi), 0]).float())
     shading = shade(turned, light / light[0]).numpy().clip(min=0.01)
@@ -84,7 +84,7 @@ def saved(picture: np.ndarray, mirrored: bool, rng: np.random.Generator) -> np.n
     frame = Frame(tuple(size * rng.normal(0.5, 0.012, 2)), size * rng.uniform(0.95, 1.02), rng.normal(0, 0.03))
     return frame.crop(picture, TONE_SIZE)[:, :: -1 if mirrored else 1].copy()
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #b8bb50d8
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #9ba3267c
 @dataclass(frozen=True)
 class Source:
     "Labelled photos."
@@ -126,7 +126,7 @@ class ToneExamples:
             "resaved": np.array(resaved, np.float32),
         }
 
-# %% ../../nbs/07_albedo/03_tone_training.ipynb #17e8ac73
+# %% ../../nbs/07_albedo/03_tone_training.ipynb #7465ae6f
 def angle_of(lab: Tensor) -> Tensor:
     "ITA in degrees (...) of CIELAB colours (..., 3), with a gradient."
     return torch.atan2(lab[..., 0] - 50, lab[..., 2]).rad2deg()

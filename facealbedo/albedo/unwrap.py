@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAP_SIZE', 'COARSE_SIZE', 'visibility', 'Unwrapped', 'unwrap']
 
-# %% ../../nbs/07_albedo/06_unwrap.ipynb #9e21eb73
+# %% ../../nbs/07_albedo/06_unwrap.ipynb #60097097
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,7 +23,7 @@ from ..perception.cover import read_cover
 from ..perception.landmarks import Landmarks
 from ..perception.litert import person_mask
 
-# %% ../../nbs/07_albedo/06_unwrap.ipynb #fddbaef4
+# %% ../../nbs/07_albedo/06_unwrap.ipynb #14439838
 MAP_SIZE, COARSE_SIZE = 1024, 256  # texels; detail is kept at the first size, and judged at the second
 
 
@@ -34,7 +34,7 @@ def visibility(mesh: Mesh, screen: Tensor, size: int) -> Tensor:
     behind = screen[:, 2] - sample(depth, screen[None, :, :2] / size)[0, :, 0]
     return (2 - behind / 0.004).clamp(0, 1)
 
-# %% ../../nbs/07_albedo/06_unwrap.ipynb #8d16e93d
+# %% ../../nbs/07_albedo/06_unwrap.ipynb #a8b63cfd
 _SEED, _FAINT = -3.0, -4.8
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Made', 'scratch_in', 'Saved', 'Album']
 
-# %% ../../nbs/08_app/11_album.ipynb #d62e18a4
+# %% ../../nbs/08_app/11_album.ipynb #ff9f4fe7
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ from .jobs import settings_of, stored_result
 from .shots import digest_of
 from ..core.photo import PhotoError
 
-# %% ../../nbs/08_app/11_album.ipynb #a75aa56b
+# %% ../../nbs/08_app/11_album.ipynb #ad6b09b9
 @contextmanager
 def scratch_in(out: Path) -> Iterator[Path]:
     "A hidden folder in `out` that lasts as long as the block."
@@ -38,7 +38,7 @@ def scratch_in(out: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
-# %% ../../nbs/08_app/11_album.ipynb #1e462d43
+# %% ../../nbs/08_app/11_album.ipynb #e4e33fb0
 Made = tuple[list[Face], Mapping[str, bytes]]  # a photo's faces, and any other files to keep with them
 
 

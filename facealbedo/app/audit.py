@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Journal', 'expected_counts', 'audit_page', 'write_audit']
 
-# %% ../../nbs/08_app/13_audit.ipynb #9135856c
+# %% ../../nbs/08_app/13_audit.ipynb #1ba1483b
 import io
 import json
 from collections import Counter
@@ -21,7 +21,7 @@ from .rows import Row, write_rows
 from ..core.colour import SKIN_TYPES, TYPE_FLOORS
 from ..core.files import MARK, FaceAlbedoError, require_ours, write_file
 
-# %% ../../nbs/08_app/13_audit.ipynb #68a7774b
+# %% ../../nbs/08_app/13_audit.ipynb #05fcecf2
 class Journal:
     "The rows of the photos that an audit in `folder` has done with these `settings`."
 
@@ -56,13 +56,13 @@ class Journal:
         with self.path.open("a") as file:
             file.write(line)
 
-# %% ../../nbs/08_app/13_audit.ipynb #d2f8a2e3
+# %% ../../nbs/08_app/13_audit.ipynb #dffebccc
 def expected_counts(angles: np.ndarray, edges: Sequence[float]) -> np.ndarray:
     "How many faces are expected between rising `edges`, from their ITA, low and high (N, 3). The ends are open."
     centre, spread = torch.tensor(angles[:, 0]), torch.tensor(np.ptp(angles, axis=1) / (2 * 1.645) + 1e-6)
     return np.diff([0, *(float(torch.special.ndtr((edge - centre) / spread).sum()) for edge in edges), len(angles)])
 
-# %% ../../nbs/08_app/13_audit.ipynb #037caed2
+# %% ../../nbs/08_app/13_audit.ipynb #d7e0af12
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="generator" content="{mark}">
 <meta name="viewport" content="width=device-width"><title>Skin tone audit</title>

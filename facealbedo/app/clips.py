@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['known_clip', 'jitter']
 
-# %% ../../nbs/08_app/06_clips.ipynb #222d3c11
+# %% ../../nbs/08_app/06_clips.ipynb #94e2f14b
 from pathlib import Path
 
 import av
@@ -21,7 +21,7 @@ from ..graphics.render import render
 from ..morphable.builtin import STUDIO, builtin_head
 from ..training.corrupt import add_noise
 
-# %% ../../nbs/08_app/06_clips.ipynb #c3952e9a
+# %% ../../nbs/08_app/06_clips.ipynb #345d862f
 def known_clip(path: Path, frames: int = 90, seed: int = 0, size: int = 320) -> Motion:
     "Write a 30 frames a second video of a random person, and return its true motion."
     head, rng, times = builtin_head(), np.random.default_rng(seed), np.arange(frames) / 30
@@ -49,7 +49,7 @@ def known_clip(path: Path, frames: int = 90, seed: int = 0, size: int = 320) -> 
         container.mux(stream.encode())
     return truth
 
-# %% ../../nbs/08_app/06_clips.ipynb #ec092b9a
+# %% ../../nbs/08_app/06_clips.ipynb #97eb68f2
 def jitter(track: np.ndarray, truth: np.ndarray) -> float:
     "Of a track (T, C), in its own units a frame squared."
     return float(np.sqrt(np.square(np.diff(track - truth, 2, axis=0)).sum(1).mean()))

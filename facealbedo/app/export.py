@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['export']
 
-# %% ../../nbs/08_app/09_export.ipynb #1ca8d556
+# %% ../../nbs/08_app/09_export.ipynb #8faacec6
 from pathlib import Path
 
 import trimesh
@@ -17,7 +17,7 @@ from ..core.pictures import file_bytes
 from ..morphable.builtin import builtin_head
 from ..morphable.transfer import TextureTransfer, read_marked_mesh
 
-# %% ../../nbs/08_app/09_export.ipynb #6c469ed6
+# %% ../../nbs/08_app/09_export.ipynb #7980870e
 _MATERIAL = f"# {MARK}\nnewmtl skin\nKd 1 1 1\nKs 0.1 0.1 0.1\nNs 200\nNi 1.4\nmap_Kd head.png\n"
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Light', 'FORMAT', 'FILES', 'as_light', 'on_grey', 'Face', 'publish', 'is_free', 'load']
 
-# %% ../../nbs/08_app/04_face.ipynb #2b8bb2a3
+# %% ../../nbs/08_app/04_face.ipynb #809b92d8
 import json
 import shutil
 import struct
@@ -34,7 +34,7 @@ from ..graphics.render import Mesh, Rendering, render
 from ..morphable.builtin import portrait
 from ..perception.align import Frame
 
-# %% ../../nbs/08_app/04_face.ipynb #afe14c1e
+# %% ../../nbs/08_app/04_face.ipynb #98ebdc78
 Light = Tensor | np.ndarray | str | Path
 
 
@@ -55,7 +55,7 @@ def on_grey(rendering: Rendering) -> np.ndarray:
     "The first picture of a rendering as uint8 sRGB, on a grey that suits every skin tone."
     return encode(torch.where(rendering.mask[0, ..., None], rendering.image[0], torch.tensor([0.3, 0.33, 0.37])))
 
-# %% ../../nbs/08_app/04_face.ipynb #5a464ffe
+# %% ../../nbs/08_app/04_face.ipynb #73075326
 FORMAT = 1
 FILES = ("result.json", "albedo.png", "head.glb", "overview.png")
 
@@ -153,7 +153,7 @@ class Face:
         publish(self.files(), folder, folder if folder.exists() else folder.parent)
         return folder
 
-# %% ../../nbs/08_app/04_face.ipynb #05e9b55b
+# %% ../../nbs/08_app/04_face.ipynb #126d9814
 def publish(files: Mapping[str, bytes], folder: Path, scratch: Path) -> None:
     "Put files, named by relative paths, in `folder`. `scratch` is a folder on the same disk."
     staged = scratch / f".{uuid.uuid4().hex}.part"
@@ -177,7 +177,7 @@ def is_free(folder: Path, names: Iterable[str] = FILES) -> bool:
     "Whether a result can be written there without replacing anything."
     return not folder.is_file() and not any((folder / name).exists() for name in names)
 
-# %% ../../nbs/08_app/04_face.ipynb #0dbe4624
+# %% ../../nbs/08_app/04_face.ipynb #31beda02
 def load(folder: str | Path) -> Face:
     "Read a folder written by `Face.save` or `facealbedo estimate`."
     folder = Path(folder).expanduser()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Foreign']
 
-# %% ../../nbs/08_app/15_foreign.ipynb #3975d7bc
+# %% ../../nbs/08_app/15_foreign.ipynb #9319909e
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..morphable.builtin import builtin_head
 from ..rogue.deep3d import deep3d_mat, load_checkpoint
 from ..rogue.geometry import sight, sight_landmarks
 
-# %% ../../nbs/08_app/15_foreign.ipynb #e992047b
+# %% ../../nbs/08_app/15_foreign.ipynb #8de6736f
 class Foreign:
     "The pipeline for an optional `BFM_model_front.mat` and an optional checkpoint."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Rig', 'Motion', 'to_glb', 'from_glb']
 
-# %% ../../nbs/08_app/03_gltf.ipynb #481fad90
+# %% ../../nbs/08_app/03_gltf.ipynb #f9774d50
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from torch import Tensor
 from ..core.files import MARK
 from ..graphics.render import Mesh
 
-# %% ../../nbs/08_app/03_gltf.ipynb #c77c48dc
+# %% ../../nbs/08_app/03_gltf.ipynb #17f7c802
 @dataclass(frozen=True, eq=False)
 class Rig:
     "One person's head, and the movements that it can make."
@@ -45,7 +45,7 @@ class Motion:
     expression: np.ndarray  # (T, E)
     found: np.ndarray  # (T,) bool; frames without a face are filled in from their neighbours
 
-# %% ../../nbs/08_app/03_gltf.ipynb #7af1c9b7
+# %% ../../nbs/08_app/03_gltf.ipynb #dc77a48b
 _COMPONENTS = {gltf.FLOAT: np.float32, gltf.UNSIGNED_INT: np.uint32}
 _WIDTHS = {gltf.SCALAR: 1, gltf.VEC2: 2, gltf.VEC3: 3, gltf.VEC4: 4}
 
@@ -149,7 +149,7 @@ def to_glb(rig: Rig, albedo_png: bytes, motion: Motion | None = None) -> bytes:
     file.set_binary_blob(bytes(writer.block))
     return b"".join(file.save_to_bytes())
 
-# %% ../../nbs/08_app/03_gltf.ipynb #08f68d6c
+# %% ../../nbs/08_app/03_gltf.ipynb #44517197
 def from_glb(content: bytes) -> Rig:
     "The head in a file from `to_glb`."
     file = gltf.GLTF2.load_from_bytes(content)

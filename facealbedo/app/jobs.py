@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Outcome', 'stored_result', 'settings_of', 'list_photos', 'is_main', 'run_jobs']
 
-# %% ../../nbs/08_app/10_jobs.ipynb #48167af0
+# %% ../../nbs/08_app/10_jobs.ipynb #9309d621
 import json
 import os
 from collections import deque
@@ -23,7 +23,7 @@ from .shots import digest_of
 from ..core.photo import PhotoError, find_photos
 from ..core.weights import WEIGHTS
 
-# %% ../../nbs/08_app/10_jobs.ipynb #4fcc0925
+# %% ../../nbs/08_app/10_jobs.ipynb #93837b2c
 def stored_result(folder: Path) -> dict | None:
     "The content of the folder's `result.json`, if this package wrote it."
     try:
@@ -48,7 +48,7 @@ def list_photos(paths: Iterable[Path]) -> dict[Path, Path]:
         jobs |= {photo: photo.relative_to(path).with_suffix("") for photo in photos} or {path: Path(path.stem)}
     return jobs
 
-# %% ../../nbs/08_app/10_jobs.ipynb #dd96e470
+# %% ../../nbs/08_app/10_jobs.ipynb #a8a91bd3
 Outcome = TypeVar("Outcome")
 _BATCH = 32  # photos for each process between two meetings
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_VIEWS', 'draw_overview', 'generated_albedo', 'merit', 'Pipeline', 'estimate', 'estimate_all', 'estimate_person']
 
-# %% ../../nbs/08_app/05_pipeline.ipynb #fbb57319
+# %% ../../nbs/08_app/05_pipeline.ipynb #7f8dacb8
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,7 +33,7 @@ from ..morphable.model import MorphableModel
 from ..perception.landmarks import Landmarks
 from ..rogue.geometry import Placed, Sighting, refine, sight
 
-# %% ../../nbs/08_app/05_pipeline.ipynb #abc8ac0c
+# %% ../../nbs/08_app/05_pipeline.ipynb #5c3977c1
 def draw_overview(face: Face, shot: Shot, head: MorphableModel, size: int = 256) -> Image.Image:
     "The photo, the render laid over it, the head in even light from two sides, and the map."
     frame, texture, tone = replace(shot.found.frame.scaled(1.75), roll=0), face.texture(size), face.skin_tone
@@ -48,7 +48,7 @@ def draw_overview(face: Face, shot: Shot, head: MorphableModel, size: int = 256)
         [crop, overlaid, *views, encode(texture)], [*titles, f"albedo: ITA {tone.ita:.0f}°, type {tone.type}"], size
     )
 
-# %% ../../nbs/08_app/05_pipeline.ipynb #5bca9700
+# %% ../../nbs/08_app/05_pipeline.ipynb #ca7790bb
 def generated_albedo(photos: Sequence[Unwrapped], tone: np.ndarray) -> Separated:
     "The photos' own de-lit pixels, completed by the generator."
     return separate(photos, tone, generated_filling)

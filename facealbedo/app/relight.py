@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['relight', 'at_exposure_of', 'turntable', 'picture_kind', 'save_pictures']
 
-# %% ../../nbs/08_app/08_relight.ipynb #1d26fa50
+# %% ../../nbs/08_app/08_relight.ipynb #97f884ba
 import io
 from pathlib import Path
 
@@ -27,7 +27,7 @@ from ..graphics.raster import rasterise
 from ..perception.align import Frame
 from ..perception.litert import person_mask
 
-# %% ../../nbs/08_app/08_relight.ipynb #2a2ebf4f
+# %% ../../nbs/08_app/08_relight.ipynb #1b9dcdaf
 _SIZE = 256
 
 
@@ -86,7 +86,7 @@ def turntable(face: Face, light: Light | None = None, frames: int = 48, size: in
     lit_by = None if light is None else as_light(light)
     return [face.render(lit_by, 360 * number / frames, size=size) for number in range(frames)]
 
-# %% ../../nbs/08_app/08_relight.ipynb #0e6a2bc7
+# %% ../../nbs/08_app/08_relight.ipynb #b098374f
 def picture_kind(path: Path, animated: bool) -> str:
     "The format that `path` asks for, if pictures may be saved there."
     kinds = {".gif": "GIF"} if animated else {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COLUMNS', 'Row', 'tone_rows', 'write_rows']
 
-# %% ../../nbs/08_app/12_rows.ipynb #393730e2
+# %% ../../nbs/08_app/12_rows.ipynb #0f79f7c6
 import csv
 import json
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ from typing import Any, Literal, TextIO
 
 from ..core.colour import SkinTone
 
-# %% ../../nbs/08_app/12_rows.ipynb #25258428
+# %% ../../nbs/08_app/12_rows.ipynb #c5ec2a50
 COLUMNS = ("file", "face", "status", "ita", "ita_low", "ita_high", "type", "L", "a", "b", "hex")
 Row = dict[str, Any]
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_samples']
 
-# %% ../../nbs/08_app/14_samples.ipynb #e304ec0e
+# %% ../../nbs/08_app/14_samples.ipynb #4de985d6
 import csv
 import io
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..core.files import FaceAlbedoError, write_file
 from ..core.pictures import file_bytes
 from ..morphable.builtin import builtin_head
 
-# %% ../../nbs/08_app/14_samples.ipynb #63b1ed35
+# %% ../../nbs/08_app/14_samples.ipynb #a625c44e
 _SAMPLE_COLUMNS = ["file", "ita", "type"]
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Choice', 'Shot', 'shots_of', 'digest_of']
 
-# %% ../../nbs/08_app/01_shots.ipynb #873dfe54
+# %% ../../nbs/08_app/01_shots.ipynb #849e53a0
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from ..core.photo import Decoded, PhotoError, PhotoSource, read_photo, read_redu
 from ..perception.find import face_in, find_face, find_faces
 from ..perception.landmarks import Landmarks
 
-# %% ../../nbs/08_app/01_shots.ipynb #e6e852f7
+# %% ../../nbs/08_app/01_shots.ipynb #0045ba21
 Choice = Literal["largest", "all", "cropped"] | Sequence[float]  # or a box: left, top, right, bottom, in pixels
 _FIRST_LOOK, _ENOUGH = 1500, 400  # pixels along the photo; across a face
 

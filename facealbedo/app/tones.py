@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_PHOTOS', 'tone_all', 'tone', 'pooled', 'distinct', 'joint_digest', 'tone_person']
 
-# %% ../../nbs/08_app/02_tones.ipynb #6e3ff3a8
+# %% ../../nbs/08_app/02_tones.ipynb #5c507257
 import hashlib
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +17,7 @@ from ..core.colour import SkinTone
 from ..core.files import FaceAlbedoError
 from ..core.photo import PhotoSource
 
-# %% ../../nbs/08_app/02_tones.ipynb #8295aee4
+# %% ../../nbs/08_app/02_tones.ipynb #a827cc9d
 def tone_all(photo: PhotoSource, face: Choice = "all") -> list[SkinTone]:
     "The skin tone of every face in a photo, largest first."
     return [estimate_tone(shot.photo.pixels, shot.found) for shot in shots_of(photo, face)]
@@ -27,7 +27,7 @@ def tone(photo: PhotoSource, face: Choice = "largest") -> SkinTone:
     "The skin tone that `estimate` would give, much sooner. `face` may be 'cropped', or a box (left, top, right, bottom)."
     return tone_all(photo, face)[0]
 
-# %% ../../nbs/08_app/02_tones.ipynb #db6683d7
+# %% ../../nbs/08_app/02_tones.ipynb #acbf74ea
 _SHARED = 0.6
 MOST_PHOTOS = 64
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SIZE', 'Toy', 'shapes', 'lights', 'ambiguity', 'latents', 'cue_bars', 'occluder', 'relit']
 
-# %% ../../nbs/08_app/16_toys.ipynb #065e6d15
+# %% ../../nbs/08_app/16_toys.ipynb #7a4a4c49
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ from ..perception.cues import PROMPTS, Cues
 from ..perception.find import find_face, settle
 from ..rogue.geometry import sight
 
-# %% ../../nbs/08_app/16_toys.ipynb #675ffa48
+# %% ../../nbs/08_app/16_toys.ipynb #4a5d095b
 SIZE = 512  # pixels across a toy's picture
 
 

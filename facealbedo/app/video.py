@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_FRAMES', 'read_frames', 'smoothed', 'motion_of', 'estimate_video']
 
-# %% ../../nbs/08_app/07_video.ipynb #b25392f3
+# %% ../../nbs/08_app/07_video.ipynb #4ce1203f
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +27,7 @@ from ..perception.find import find_face
 from ..perception.landmarks import Landmarks, close_lips, locate
 from ..rogue.geometry import Placed, Sighting
 
-# %% ../../nbs/08_app/07_video.ipynb #a0be7379
+# %% ../../nbs/08_app/07_video.ipynb #99a37856
 MOST_FRAMES = 18_000
 _TOO_LONG = f"the video is over the limit of {MOST_FRAMES:,} frames: cut it into shorter clips"
 
@@ -58,7 +58,7 @@ def read_frames(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     except OSError as error:
         raise PhotoError(error.strerror) from error
 
-# %% ../../nbs/08_app/07_video.ipynb #f3f86449
+# %% ../../nbs/08_app/07_video.ipynb #fc1fc532
 def smoothed(values: np.ndarray, found: np.ndarray, cycles: float) -> np.ndarray:
     "A track (T, C) from `values` at the frames where `found` (T,) holds, without what is faster than `cycles` a frame."
     count = len(found)
@@ -70,7 +70,7 @@ def smoothed(values: np.ndarray, found: np.ndarray, cycles: float) -> np.ndarray
         (sparse.eye_array(count) + (2 * np.pi * cycles) ** -4 * curvature.T @ curvature).tocsc(), filled
     ).reshape(count, -1)
 
-# %% ../../nbs/08_app/07_video.ipynb #b2245004
+# %% ../../nbs/08_app/07_video.ipynb #e8d5d831
 _POSE_HERTZ, _EXPRESSION_HERTZ = 2.0, 4.5
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['live', 'your_photo']
 
-# %% ../../nbs/08_app/17_widgets.ipynb #f1a45cfb
+# %% ../../nbs/08_app/17_widgets.ipynb #e3f9ca79
 import base64
 import io
 import zipfile
@@ -24,7 +24,7 @@ from .toys import Toy, relit
 from ..core.files import FaceAlbedoError
 from ..core.pictures import file_bytes
 
-# %% ../../nbs/08_app/17_widgets.ipynb #980b8e72
+# %% ../../nbs/08_app/17_widgets.ipynb #94a06e0c
 def live(toy: Toy) -> ipywidgets.VBox:
     "The toy's picture above its sliders, redrawn as they are dragged."
     picture = ipywidgets.Image(format="jpeg", layout={"max_width": "100%", "width": "fit-content"})
@@ -45,7 +45,7 @@ def live(toy: Toy) -> ipywidgets.VBox:
     redraw()
     return ipywidgets.VBox([picture, *sliders.values()])
 
-# %% ../../nbs/08_app/17_widgets.ipynb #72de6013
+# %% ../../nbs/08_app/17_widgets.ipynb #6997bc4d
 def _download(face: Face) -> str:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in face.files().items():

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ASSETS', 'Asset', 'assets_folder', 'is_cached', 'asset_path']
 
-# %% ../../nbs/01_core/05_assets.ipynb #9e891b55
+# %% ../../nbs/01_core/05_assets.ipynb #f9dd5c97
 import ast
 import hashlib
 import os
@@ -23,7 +23,7 @@ from tqdm.auto import tqdm
 
 from .files import FaceAlbedoError, cache_folder, write_file
 
-# %% ../../nbs/01_core/05_assets.ipynb #5949e974
+# %% ../../nbs/01_core/05_assets.ipynb #228d27c2
 @dataclass(frozen=True)
 class Asset:
     "A third-party file. It is `member` of a wheel on the package index, or else `source` on the Hugging Face hub."
@@ -114,7 +114,7 @@ def is_cached(asset: Asset) -> bool:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == asset.sha256
 
-# %% ../../nbs/01_core/05_assets.ipynb #e47db50a
+# %% ../../nbs/01_core/05_assets.ipynb #1814f7be
 def _pip_setting(name: str) -> str | None:
     listing = subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
     settings = dict(line.split("=", 1) for line in listing.splitlines())

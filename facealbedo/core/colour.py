@@ -6,7 +6,7 @@
 __all__ = ['Colours', 'LUMINANCE', 'SKIN_TYPES', 'TYPE_FLOORS', 'srgb_to_linear', 'linear_to_srgb', 'decode', 'encode',
            'linear_to_lab', 'lab_to_linear', 'lab_to_linear_tensor', 'ita', 'skin_type', 'SkinTone']
 
-# %% ../../nbs/01_core/01_colour.ipynb #91045697
+# %% ../../nbs/01_core/01_colour.ipynb #bc3daaa0
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-# %% ../../nbs/01_core/01_colour.ipynb #73cccfb4
+# %% ../../nbs/01_core/01_colour.ipynb #b566503a
 Colours = TypeVar("Colours", np.ndarray, torch.Tensor)
 
 
@@ -29,7 +29,7 @@ def linear_to_srgb(linear: Colours) -> Colours:
     curve = 1.055 * linear.clip(0.0031308, 1) ** (1 / 2.4) - 0.055
     return (linear > 0.0031308) * curve + (linear <= 0.0031308) * linear.clip(min=0) * 12.92
 
-# %% ../../nbs/01_core/01_colour.ipynb #a14cd2b2
+# %% ../../nbs/01_core/01_colour.ipynb #828a6981
 _DECODED = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 _ENCODED = np.rint(255 * linear_to_srgb(np.arange(65536) / 65535)).astype(np.uint8)
 
@@ -43,7 +43,7 @@ def encode(linear: ArrayLike) -> np.ndarray:
     "Linear light to uint8 sRGB, clipped."
     return _ENCODED.take((np.asarray(linear).clip(0, 1) * 65535 + 0.5).astype(np.uint16))
 
-# %% ../../nbs/01_core/01_colour.ipynb #95d28151
+# %% ../../nbs/01_core/01_colour.ipynb #8589aa32
 _RGB_TO_XYZ = np.array([[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]])
 _RGB_TO_RELATIVE_XYZ = _RGB_TO_XYZ / np.array([[0.95047], [1.0], [1.08883]])
 _F_TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
@@ -70,7 +70,7 @@ def lab_to_linear_tensor(lab: torch.Tensor) -> torch.Tensor:
     to_f, to_rgb = (lab.new_tensor(np.linalg.inv(matrix)) for matrix in (_F_TO_LAB, _RGB_TO_RELATIVE_XYZ))
     return (((lab + lab.new_tensor([16, 0, 0]))[..., None, :] * to_f).sum(-1)[..., None, :] ** 3 * to_rgb).sum(-1)
 
-# %% ../../nbs/01_core/01_colour.ipynb #c8316cca
+# %% ../../nbs/01_core/01_colour.ipynb #1cc48295
 SKIN_TYPES = ("I", "II", "III", "IV", "V", "VI")
 TYPE_FLOORS = (55, 41, 28, 10, -30)  # degrees; a type lies above its floor
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MARK', 'FaceAlbedoError', 'atomic', 'write_file', 'require_ours', 'cache_folder', 'data_path', 'has_data']
 
-# %% ../../nbs/01_core/02_files.ipynb #3bc8afad
+# %% ../../nbs/01_core/02_files.ipynb #3f5e75bf
 import os
 import uuid
 from collections.abc import Iterator
@@ -14,11 +14,11 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-# %% ../../nbs/01_core/02_files.ipynb #34092cbc
+# %% ../../nbs/01_core/02_files.ipynb #f53d4edb
 class FaceAlbedoError(Exception):
     "A problem with the input or the set-up, stated in one line."
 
-# %% ../../nbs/01_core/02_files.ipynb #422098a6
+# %% ../../nbs/01_core/02_files.ipynb #5050c8e0
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     "Yield a scratch path that replaces `path` if the block succeeds."
@@ -36,7 +36,7 @@ def write_file(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
-# %% ../../nbs/01_core/02_files.ipynb #91c9022d
+# %% ../../nbs/01_core/02_files.ipynb #37473fd6
 MARK = "Written by facealbedo"
 
 
@@ -49,7 +49,7 @@ def require_ours(path: Path) -> None:
     if os.path.lexists(path):
         raise FaceAlbedoError(f"{path} exists and facealbedo did not write it: choose another name")
 
-# %% ../../nbs/01_core/02_files.ipynb #ed82e7cb
+# %% ../../nbs/01_core/02_files.ipynb #f543a8a1
 def cache_folder() -> Path:
     "`FACEALBEDO_CACHE`, or the user's cache folder."
     return Path(os.environ.get("FACEALBEDO_CACHE") or user_cache_path("facealbedo")).expanduser()

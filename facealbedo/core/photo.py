@@ -6,7 +6,7 @@
 __all__ = ['PhotoSource', 'MAX_PIXELS', 'PHOTO_SUFFIXES', 'PhotoError', 'gamut_of', 'from_gamut', 'Decoded', 'read_photo',
            'read_reduced', 'read_named', 'find_photos']
 
-# %% ../../nbs/01_core/03_photo.ipynb #3cae7f81
+# %% ../../nbs/01_core/03_photo.ipynb #33edaacb
 import io
 import threading
 import warnings
@@ -24,7 +24,7 @@ from pillow_heif import register_heif_opener
 from .colour import decode, encode
 from .files import FaceAlbedoError
 
-# %% ../../nbs/01_core/03_photo.ipynb #76a8476d
+# %% ../../nbs/01_core/03_photo.ipynb #22605328
 register_heif_opener()
 
 PhotoSource = str | Path | Image.Image | np.ndarray
@@ -36,7 +36,7 @@ _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF", "AVIF"]
 class PhotoError(FaceAlbedoError):
     "A photo that cannot be used. The message is the cause."
 
-# %% ../../nbs/01_core/03_photo.ipynb #9fbf1927
+# %% ../../nbs/01_core/03_photo.ipynb #8b2d5efe
 def _from_array(array: np.ndarray) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
@@ -124,7 +124,7 @@ def _to_srgb(image: Image.Image, gamut: str) -> np.ndarray:
         image = Image.composite(image, Image.new("RGB", image.size, (128, 128, 128)), alpha)
     return from_gamut(np.asarray(image), gamut)
 
-# %% ../../nbs/01_core/03_photo.ipynb #972aa3c2
+# %% ../../nbs/01_core/03_photo.ipynb #23842260
 _reading = threading.Lock()
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['sheet', 'file_bytes', 'show']
 
-# %% ../../nbs/01_core/04_pictures.ipynb #19d66557
+# %% ../../nbs/01_core/04_pictures.ipynb #ee34e300
 import io
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from .files import MARK
 
-# %% ../../nbs/01_core/04_pictures.ipynb #9119914e
+# %% ../../nbs/01_core/04_pictures.ipynb #e53443a4
 def sheet(
     pictures: Sequence[np.ndarray],  # uint8 sRGB (height, width, 3), or masks (height, width) in 0..1
     titles: Sequence[str] = (),

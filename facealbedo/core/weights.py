@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WEIGHTS', 'Network', 'record_checksums', 'read_weights', 'write_weights', 'quantise', 'dequantise', 'load_network']
 
-# %% ../../nbs/01_core/06_weights.ipynb #603e2472
+# %% ../../nbs/01_core/06_weights.ipynb #92bdb7bd
 import json
 import zlib
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from .files import FaceAlbedoError, write_file
 
-# %% ../../nbs/01_core/06_weights.ipynb #0eb68bbe
+# %% ../../nbs/01_core/06_weights.ipynb #474d9350
 WEIGHTS = Path(str(files("facealbedo"))) / "weights"
 
 
@@ -53,7 +53,7 @@ def write_weights(path: Path, tensors: dict[str, Tensor], metadata: dict[str, st
     if path.parent == WEIGHTS:
         record_checksums()
 
-# %% ../../nbs/01_core/06_weights.ipynb #1d177340
+# %% ../../nbs/01_core/06_weights.ipynb #55845303
 def quantise(state: dict[str, Tensor]) -> dict[str, Tensor]:
     "Store each four-axis tensor of a state dict, such as a convolution, as int8, with a scale per filter."
     packed = dict(state)

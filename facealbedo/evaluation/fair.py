@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MASK_FILE', 'MESH_FILE', 'map_ita', 'fair_keys', 'score_maps', 'score_fair']
 
-# %% ../../nbs/09_evaluation/05_fair.ipynb #b30ffd05
+# %% ../../nbs/09_evaluation/05_fair.ipynb #20c7ce47
 from functools import cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -26,7 +26,7 @@ from .tone import MISSED
 from ..morphable.builtin import builtin_head
 from ..morphable.transfer import TextureTransfer, read_marked_mesh
 
-# %% ../../nbs/09_evaluation/05_fair.ipynb #90d60ce0
+# %% ../../nbs/09_evaluation/05_fair.ipynb #313a03f8
 MASK_FILE, MESH_FILE = "skin_for_ita_mask_cheeks.png", "head.obj"
 
 
@@ -35,7 +35,7 @@ def map_ita(texels: np.ndarray) -> float:
     lightness, _, yellowness = linear_to_lab(decode(texels)).T
     return float(np.degrees(np.arctan((lightness - 50) / (yellowness + 1e-9))).mean())
 
-# %% ../../nbs/09_evaluation/05_fair.ipynb #1a02f200
+# %% ../../nbs/09_evaluation/05_fair.ipynb #906c0052
 def fair_keys(folder: Path) -> list[str]:
     "`<scene>/<i>` for each head that the set's `*_crop_files.txt` lists."
     if not (listing := next(folder.glob("*_crop_files.txt"), None)):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LONDON_ROWS', 'LONDON_IN_68', 'surface_error', 'marked', 'score_geometry', 'score_landmarks']
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #9530a591
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #be5ea302
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from ..morphable.transfer import AGREED, MarkedMesh, read_marked_mesh, similarit
 from ..perception.find import find_face
 from ..training.sets import read_table
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #2f4d5da4
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #de5b52fa
 def surface_error(estimate: MarkedMesh, scan: MarkedMesh, samples: int = 1000) -> float:
     "The mean distance in millimetres from the scan's face to the aligned estimate."
     true_surface = trimesh.Trimesh(scan.mesh.vertices.numpy(), scan.mesh.faces.numpy(), process=False)
@@ -48,7 +48,7 @@ def marked(mesh: Mesh) -> MarkedMesh:
     "A mesh of the built-in head with its landmarks."
     return MarkedMesh(mesh, builtin_head().landmarks.on(mesh.vertices).double().numpy())
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #5b79fbfd
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #3bc1a346
 def _as_mesh(answer: Any) -> MarkedMesh:
     if isinstance(answer, Face | Mesh | None):
         return marked(answer.mesh if isinstance(answer, Face) else answer or builtin_head().mean)
@@ -92,7 +92,7 @@ def score_geometry(method: Method, setting: Setting) -> Report:
     )
     return Report.of("geometry", rows, CONDITIONS, note=note)
 
-# %% ../../nbs/09_evaluation/11_geometry.ipynb #e1b43695
+# %% ../../nbs/09_evaluation/11_geometry.ipynb #7d22aec8
 LONDON_ROWS, LONDON_IN_68 = [129, 55, 18, 22, 23, 27, 87, 90, 93, 106], [8, 33, 36, 39, 42, 45, 48, 51, 54, 57]
 
 

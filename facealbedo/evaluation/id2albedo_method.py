@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PaperMethod']
 
-# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #5d7f7ccd
+# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #1d9679fc
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from ..app.pipeline import Pipeline
 from ..app.shots import Shot, digest_of, shots_of
 from ..core.colour import SkinTone, encode
 
-# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #18cbb49e
+# %% ../../nbs/09_evaluation/15_id2albedo_method.ipynb #713e1a67
 class PaperMethod:
     "A trained `ID2Albedo` whose light network saw portraits of `size` pixels."
 

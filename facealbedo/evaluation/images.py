@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['View', 'recogniser_of', 'views_of', 'new_view', 'score_images']
 
-# %% ../../nbs/09_evaluation/08_images.ipynb #6cde7bc7
+# %% ../../nbs/09_evaluation/08_images.ipynb #462255b4
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,7 @@ from ..perception.align import align, five_points
 from ..perception.find import find_face
 from ..perception.identity import Recogniser
 
-# %% ../../nbs/09_evaluation/08_images.ipynb #276b908a
+# %% ../../nbs/09_evaluation/08_images.ipynb #cdba0af9
 class View:
     "The face in a photo, cut out for scoring."
 
@@ -76,7 +76,7 @@ class View:
         )
         return replace(face, light=fit_light(fragments.interpolate(posed.normals, posed.faces), shading, skin))
 
-# %% ../../nbs/09_evaluation/08_images.ipynb #1baf487e
+# %% ../../nbs/09_evaluation/08_images.ipynb #5140c8d5
 def recogniser_of(setting: Setting) -> Recogniser:
     return Recogniser(setting.recogniser or setting.path("models/recogniser_mfn.onnx"))
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['map_difference', 'score_albedo']
 
-# %% ../../nbs/09_evaluation/09_maps.ipynb #eb3e8460
+# %% ../../nbs/09_evaluation/09_maps.ipynb #8550154d
 from functools import cache
 from itertools import combinations
 
@@ -22,7 +22,7 @@ from .tone import references, tone_group
 from ..graphics.atlas import atlas
 from ..morphable.builtin import builtin_head
 
-# %% ../../nbs/09_evaluation/09_maps.ipynb #be2288e4
+# %% ../../nbs/09_evaluation/09_maps.ipynb #52150346
 @cache
 def _frontal_skin() -> np.ndarray:
     head = builtin_head()
@@ -36,7 +36,7 @@ def map_difference(first: np.ndarray, second: np.ndarray) -> float:
     small = (cv2.resize(each, (256, 256), interpolation=cv2.INTER_AREA)[_frontal_skin()] for each in (first, second))
     return float(deltaE_ciede2000(*(linear_to_lab(decode(each)) for each in small)).mean())
 
-# %% ../../nbs/09_evaluation/09_maps.ipynb #73024230
+# %% ../../nbs/09_evaluation/09_maps.ipynb #ce6cafe6
 def score_albedo(method: Method, setting: Setting) -> Report:
     "Three `relit` photos of each person. The first one's result is compared with each three-quarter photo."
     recogniser, london, rows = recogniser_of(setting), find_photos(setting.path(f"london/{setting.split}")), []

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Item', 'BUILT_IN', 'MethodSource', 'Setting', 'progress', 'Method', 'unsuitable']
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #9b3bd986
+# %% ../../nbs/09_evaluation/03_methods.ipynb #4fb564a0
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -38,7 +38,7 @@ from ..rogue.geometry import Placed, Sighting, sight_landmarks
 from ..training.photos import PhotoSet, describe
 from ..training.sets import read_table
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #e258365d
+# %% ../../nbs/09_evaluation/03_methods.ipynb #684efef4
 Item = TypeVar("Item")
 
 
@@ -79,7 +79,7 @@ def progress(items: list[Item], name: str) -> Iterable[Item]:
         raise FaceAlbedoError(f"{name}: the data folder has nothing to score for this split")
     return tqdm(items, name, leave=False, disable=None)
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #ac468345
+# %% ../../nbs/09_evaluation/03_methods.ipynb #62ce930e
 def _exactly(lab: np.ndarray) -> SkinTone:
     return SkinTone(tuple(lab.tolist()), np.nan, np.nan)
 
@@ -145,7 +145,7 @@ BUILT_IN: dict[str, Callable[[Setting], Pipeline | Callable[[Path], Any]]] = {
     "stone": _stone,
 }
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #630e4a41
+# %% ../../nbs/09_evaluation/03_methods.ipynb #78e7de54
 def _stored(folder: Path, key: str) -> Any:
     stem = folder / key
     if stem.is_dir():
@@ -176,7 +176,7 @@ def _tabled(path: Path) -> Callable[[str], float | None]:
 
     return look_up
 
-# %% ../../nbs/09_evaluation/03_methods.ipynb #b47b5507
+# %% ../../nbs/09_evaluation/03_methods.ipynb #40ee50f9
 MethodSource = str | Path | Pipeline | Callable[[Path], Any]
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['results_page', 'with_group_figures', 'results_plot']
 
-# %% ../../nbs/09_evaluation/17_page.ipynb #d7a47cc0
+# %% ../../nbs/09_evaluation/17_page.ipynb #5d1eee00
 import io
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-# %% ../../nbs/09_evaluation/17_page.ipynb #e3e666c3
+# %% ../../nbs/09_evaluation/17_page.ipynb #a140f16a
 _SECTIONS = {
     "tone": "`relit/test`, `retoned` and `pairs`. `coverage` is how often the 90% interval holds the reference.",
     "rendered": "Mitsuba renders of ICT heads, scored as FAIR is. FAIR itself has not been run.",

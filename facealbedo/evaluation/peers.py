@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STONE', 'PYTORCH3D', 'Peer', 'installed']
 
-# %% ../../nbs/09_evaluation/02_peers.ipynb #d2fd1fe1
+# %% ../../nbs/09_evaluation/02_peers.ipynb #c3c5e56d
 import json
 import os
 import subprocess
@@ -15,7 +15,7 @@ from typing import Any
 
 from ..core.files import FaceAlbedoError
 
-# %% ../../nbs/09_evaluation/02_peers.ipynb #2951c066
+# %% ../../nbs/09_evaluation/02_peers.ipynb #23b61083
 _SERVE = """
 import json, sys, time
 answers, sys.stdout = sys.stdout, sys.stderr
@@ -73,7 +73,7 @@ class Peer:
         print(json.dumps(arguments), file=self._process.stdin, flush=True)
         return self._read()
 
-# %% ../../nbs/09_evaluation/02_peers.ipynb #d12d9d94
+# %% ../../nbs/09_evaluation/02_peers.ipynb #d8bda5db
 def installed(name: str, source: str) -> Peer | None:
     "The peer, if it starts."
     try:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['masked_ssim', 'lpips_network', 'lpips_distance', 'inception_features', 'frechet_distance', 'kernel_distance']
 
-# %% ../../nbs/09_evaluation/07_perceptual.ipynb #11e88da1
+# %% ../../nbs/09_evaluation/07_perceptual.ipynb #7e9557c3
 import warnings
 from functools import cache
 from typing import Any
@@ -16,7 +16,7 @@ import torch
 from ..core.assets import asset_path
 from ..core.weights import read_weights
 
-# %% ../../nbs/09_evaluation/07_perceptual.ipynb #f96f55b3
+# %% ../../nbs/09_evaluation/07_perceptual.ipynb #1b890d64
 def masked_ssim(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> float:
     "The mean SSIM of two uint8 pictures (H, W, 3) under a bool mask (H, W)."
     from skimage.metrics import structural_similarity
@@ -24,7 +24,7 @@ def masked_ssim(first: np.ndarray, second: np.ndarray, mask: np.ndarray) -> floa
     options = {"gaussian_weights": True, "sigma": 1.5, "use_sample_covariance": False}  # as in Wang et al., 2004
     return float(structural_similarity(first, second, channel_axis=2, full=True, **options)[1][mask].mean())
 
-# %% ../../nbs/09_evaluation/07_perceptual.ipynb #bb660a36
+# %% ../../nbs/09_evaluation/07_perceptual.ipynb #f9dcfe15
 def _signed(pictures: list[np.ndarray]) -> torch.Tensor:
     return torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 127.5 - 1
 
@@ -47,7 +47,7 @@ def lpips_distance(first: np.ndarray, second: np.ndarray) -> float:
     "LPIPS (VGG) between two uint8 pictures (H, W, 3)."
     return float(lpips_network().cpu()(_signed([first]), _signed([second])))
 
-# %% ../../nbs/09_evaluation/07_perceptual.ipynb #0e32aa35
+# %% ../../nbs/09_evaluation/07_perceptual.ipynb #10de95d0
 @cache
 def _inception() -> Any:
     import timm
@@ -77,7 +77,7 @@ def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     )
     return float(np.square(first.mean(0) - second.mean(0)).sum() + np.square(a).sum() + np.square(b).sum() - 2 * shared)
 
-# %% ../../nbs/09_evaluation/07_perceptual.ipynb #e1d61dc9
+# %% ../../nbs/09_evaluation/07_perceptual.ipynb #54d92d4a
 def kernel_distance(first: np.ndarray, second: np.ndarray) -> float:
     "KID between two sets of features (N, D) and (M, D)."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CROP', 'render_scene', 'build_rendered', 'rendered_set', 'score_rendered']
 
-# %% ../../nbs/09_evaluation/06_rendered.ipynb #381385f8
+# %% ../../nbs/09_evaluation/06_rendered.ipynb #0acbdfb1
 import hashlib
 import io
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ from ..training.sets import environment_files
 from ..training.skin import measured_skin, spread_over_types
 from ..training.skin_maps import cheek_mask, eye_colours, landmark_uvs, mapped_skin, materials_of, paint_skin
 
-# %% ../../nbs/09_evaluation/06_rendered.ipynb #0e66f02a
+# %% ../../nbs/09_evaluation/06_rendered.ipynb #ecc6c8d8
 def _shape(mi: Any, part: Mesh, normals: torch.Tensor, colour: Any, roughness: float) -> Any:
     "A Mitsuba mesh. `colour` is a map (S, S, 3), vertex colours (V, 3) or one colour (3,)."
     vertex, uv, faces = part.split_seams()
@@ -62,7 +62,7 @@ def _shape(mi: Any, part: Mesh, normals: torch.Tensor, colour: Any, roughness: f
     parameters.update()
     return mesh
 
-# %% ../../nbs/09_evaluation/06_rendered.ipynb #7015efe3
+# %% ../../nbs/09_evaluation/06_rendered.ipynb #32a31b80
 CROP, _SPAN, _DISTANCE = 224, 0.28, 1.6  # pixels; metres across a crop; metres
 
 
@@ -121,7 +121,7 @@ def render_scene(
         landmarks,
     )
 
-# %% ../../nbs/09_evaluation/06_rendered.ipynb #0046673a
+# %% ../../nbs/09_evaluation/06_rendered.ipynb #40206a0c
 def _npy(array: np.ndarray) -> bytes:
     np.save(buffer := io.BytesIO(), array)
     return buffer.getvalue()

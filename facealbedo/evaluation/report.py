@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TABLE_1', 'Summary', 'fairness', 'bootstrap', 'column_means', 'Report']
 
-# %% ../../nbs/09_evaluation/01_report.ipynb #041c4c12
+# %% ../../nbs/09_evaluation/01_report.ipynb #84ff7515
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,14 +18,14 @@ from numpy.typing import ArrayLike
 
 from ..core.files import write_file
 
-# %% ../../nbs/09_evaluation/01_report.ipynb #716fd2dc
+# %% ../../nbs/09_evaluation/01_report.ipynb #77227a92
 def fairness(errors: ArrayLike) -> dict[str, float]:
     "Average, bias (the sample standard deviation) and score of per-type ITA errors, in degrees."
     errors = np.asarray(errors, float)
     average, bias = float(errors.mean()), float(errors.std(ddof=1)) if len(errors) > 1 else np.nan
     return {"average": average, "bias": bias, "score": average + bias}
 
-# %% ../../nbs/09_evaluation/01_report.ipynb #a94d9544
+# %% ../../nbs/09_evaluation/01_report.ipynb #37bd073b
 TABLE_1 = pd.DataFrame.from_dict(
     {
         "Deep3D": (22.57, 24.44, 47.02, 8.92, 9.08, 8.15, 10.90, 28.48, 69.90),
@@ -43,7 +43,7 @@ TABLE_1 = pd.DataFrame.from_dict(
     columns=["average", "bias", "score", "I", "II", "III", "IV", "V", "VI"],
 )
 
-# %% ../../nbs/09_evaluation/01_report.ipynb #1f45dd90
+# %% ../../nbs/09_evaluation/01_report.ipynb #5bb8a7e1
 Summary = Callable[[pd.DataFrame], dict[str, float]]
 
 
@@ -64,7 +64,7 @@ def column_means(rows: pd.DataFrame) -> dict[str, float]:
     "The mean of each numeric column."
     return rows.mean(numeric_only=True).to_dict()
 
-# %% ../../nbs/09_evaluation/01_report.ipynb #9b4885a8
+# %% ../../nbs/09_evaluation/01_report.ipynb #47014bf0
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}

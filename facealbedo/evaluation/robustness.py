@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CONDITIONS', 'NOISE_LEVEL', 'corrupted', 'corrupted_photo', 'front_photos', 'occluder_files', 'score_robustness']
 
-# %% ../../nbs/09_evaluation/10_robustness.ipynb #450fa42c
+# %% ../../nbs/09_evaluation/10_robustness.ipynb #5af1d6d7
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from ..perception.identity import Recogniser
 from ..perception.landmarks import Landmarks
 from ..training.corrupt import NOISES, add_noise, wear
 
-# %% ../../nbs/09_evaluation/10_robustness.ipynb #bf94bd13
+# %% ../../nbs/09_evaluation/10_robustness.ipynb #6ec630d2
 CONDITIONS = ("clean", "occluded", "noisy")
 NOISE_LEVEL = 40  # grey levels
 
@@ -60,7 +60,7 @@ def occluder_files(setting: Setting) -> list[Path]:
         raise FaceAlbedoError(f"{folder} holds no RGBA cut-outs")
     return files
 
-# %% ../../nbs/09_evaluation/10_robustness.ipynb #496e383c
+# %% ../../nbs/09_evaluation/10_robustness.ipynb #c12bcf03
 _STRANGER = float(np.sqrt(2))  # what a missed face counts
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['worn_corruption', 'disc_corruption', 'Trial', 'gains']
 
-# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #c1683bc6
+# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #f22bfe97
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,7 +24,7 @@ from ..rogue.guided import GuidedNetwork
 from ..rogue.network import PictureNetwork
 from ..rogue.triplets import Corruption, Triplets
 
-# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #b296739c
+# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #f5e6ea95
 def worn_corruption(occluders: list[Path]) -> Corruption:
     "The corruptions of the `robustness` benchmark."
     return lambda picture, face, rng: list(corrupted(picture, face, occluders, rng).values())[1:]
@@ -42,7 +42,7 @@ def disc_corruption(discs: Sequence[tuple[float, tuple[int, int, int] | None]]) 
 
     return corrupt
 
-# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #e499c038
+# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #3bf45ed1
 class Trial:
     "Triplets to score networks on."
 
@@ -73,7 +73,7 @@ class Trial:
         rows = self.rows(network)
         return rows.iloc[:, :3].mean().to_dict() | rows.iloc[:, 3:].median().to_dict()
 
-# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #8cf6e110
+# %% ../../nbs/09_evaluation/14_rogue_trials.ipynb #e873fe17
 def gains(guidance: dict[str, float], ours: dict[str, float]) -> dict[str, dict[str, float]]:
     "For each condition: the plain reduction of the error, the share of the added error removed, and what it adds to each."
     return {

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['time_rasteriser', 'score_speed']
 
-# %% ../../nbs/09_evaluation/12_speed.ipynb #058dac84
+# %% ../../nbs/09_evaluation/12_speed.ipynb #1eaf4416
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ from ..graphics.render import Mesh
 from ..morphable.builtin import builtin_head
 from ..morphable.ict import ict_path, load_ict
 
-# %% ../../nbs/09_evaluation/12_speed.ipynb #5e234ec2
+# %% ../../nbs/09_evaluation/12_speed.ipynb #9d1350b9
 def _seconds(job: Callable[..., Any], *arguments: Any) -> float:
     start = time.perf_counter()
     job(*arguments)
@@ -47,7 +47,7 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(before[0])
         cv2.setNumThreads(before[1])
 
-# %% ../../nbs/09_evaluation/12_speed.ipynb #d4227d23
+# %% ../../nbs/09_evaluation/12_speed.ipynb #df35b329
 def time_rasteriser(mesh: Mesh, size: int, batch: int, peer: Peer | None) -> dict[str, float]:
     "Median milliseconds for `batch` poses of a mesh, ours and PyTorch3D's, and their agreement."
     angles = torch.linspace(0, 0.6, batch)[:, None] * torch.tensor([0.2, 1, 0.1])
@@ -65,7 +65,7 @@ def time_rasteriser(mesh: Mesh, size: int, batch: int, peer: Peer | None) -> dic
         row["agreement"] = float((ours == theirs)[(ours >= 0) | (theirs >= 0)].mean())
     return row
 
-# %% ../../nbs/09_evaluation/12_speed.ipynb #361a1db8
+# %% ../../nbs/09_evaluation/12_speed.ipynb #52b5bfbb
 def _time_photos(
     photos: list[Path], method: Method, stone: Peer | None, scratch: Path
 ) -> Iterator[tuple[str, dict[str, float]]]:

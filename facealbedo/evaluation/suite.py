@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BENCHMARKS', 'run_benchmark']
 
-# %% ../../nbs/09_evaluation/13_suite.ipynb #759dbba1
+# %% ../../nbs/09_evaluation/13_suite.ipynb #6490d076
 from pathlib import Path
 
 from ..core.files import FaceAlbedoError
@@ -20,7 +20,7 @@ from .robustness import score_robustness
 from .speed import score_speed
 from .tone import score_tone
 
-# %% ../../nbs/09_evaluation/13_suite.ipynb #e8a421ce
+# %% ../../nbs/09_evaluation/13_suite.ipynb #6267e0df
 BENCHMARKS = {
     "tone": score_tone,
     "rendered": score_rendered,

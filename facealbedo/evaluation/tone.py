@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MISSED', 'tone_group', 'summarise_tone', 'references', 'score_tone']
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #95b43a82
+# %% ../../nbs/09_evaluation/04_tone.ipynb #57ee9d7c
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from .report import Report, fairness
 from .robustness import corrupted_photo, front_photos, occluder_files
 from ..training.sets import read_table
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #6c3f2bdb
+# %% ../../nbs/09_evaluation/04_tone.ipynb #8c777a2b
 MISSED = 90.0  # degrees
 
 
@@ -51,7 +51,7 @@ def summarise_tone(rows: pd.DataFrame) -> dict[str, float]:
         figures["pair_correlation"] = first.corr(second) if first.std() > 1e-6 < second.std() else np.nan
     return figures | {"coverage": rows.covered.mean(), "interval_width": rows.width.mean(), "missed": rows.missed.sum()}
 
-# %% ../../nbs/09_evaluation/04_tone.ipynb #c2a29910
+# %% ../../nbs/09_evaluation/04_tone.ipynb #e4725260
 def references(name: str, setting: Setting) -> pd.DataFrame:
     "The rows of a set's `reference.csv` for the setting's split and people."
     table = read_table(setting.path(f"{name}/reference.csv"), "file", "person", "split", "ita")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_toy_recogniser', 'toy_benchmark_data']
 
-# %% ../../nbs/09_evaluation/16_toy.ipynb #e5324d19
+# %% ../../nbs/09_evaluation/16_toy.ipynb #2e97522d
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from ..training.sets import environment_files
 from ..training.skin import SKETCHED_SKIN
 from ..training.toy import toy_data
 
-# %% ../../nbs/09_evaluation/16_toy.ipynb #50cef846
+# %% ../../nbs/09_evaluation/16_toy.ipynb #abf475a8
 _SHRINKER = """
 <ir_version: 8, opset_import: ["": 13]>
 shrink (float[N, 3, 112, 112] picture) => (float[N, 3, 14, 14] feature)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['atlas', 'Atlas', 'ramp', 'Surface']
 
-# %% ../../nbs/02_graphics/07_atlas.ipynb #20484b19
+# %% ../../nbs/02_graphics/07_atlas.ipynb #571ab450
 from functools import cache
 
 import numpy as np
@@ -18,7 +18,7 @@ from torch import Tensor
 from .raster import rasterise
 from .render import Mesh
 
-# %% ../../nbs/02_graphics/07_atlas.ipynb #1f551089
+# %% ../../nbs/02_graphics/07_atlas.ipynb #77fe7c42
 class Atlas:
     "The texels of a mesh's map. Those between islands copy their nearest neighbour, so filtering shows no seam."
 
@@ -47,7 +47,7 @@ def ramp(value: np.ndarray, zero: float, one: float) -> np.ndarray:
     t = ((value - zero) / (one - zero)).clip(0, 1)
     return t * t * (3 - 2 * t)
 
-# %% ../../nbs/02_graphics/07_atlas.ipynb #7d26152e
+# %% ../../nbs/02_graphics/07_atlas.ipynb #cc301666
 class Surface:
     "Triangles (F, 3) on vertices (V, 3) in metres, indexed for nearest-point questions."
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Camera', 'rotation', 'pose']
 
-# %% ../../nbs/02_graphics/01_camera.ipynb #3407ab78
+# %% ../../nbs/02_graphics/01_camera.ipynb #2d5d7d03
 import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-# %% ../../nbs/02_graphics/01_camera.ipynb #337e717c
+# %% ../../nbs/02_graphics/01_camera.ipynb #afaa307c
 @dataclass(frozen=True)
 class Camera:
     "A pinhole camera. Lengths are in pixels."
@@ -34,7 +34,7 @@ class Camera:
         x, y = cos * x - sin * y, sin * x + cos * y
         return torch.stack([self.centre[0] + scale * x, self.centre[1] - scale * y, -z], -1)
 
-# %% ../../nbs/02_graphics/01_camera.ipynb #45ca755d
+# %% ../../nbs/02_graphics/01_camera.ipynb #526746bc
 def rotation(angles: Tensor) -> Tensor:
     "Rotation matrices (..., 3, 3) from pitch, yaw and roll (..., 3) in radians."
     (sx, sy, sz), (cx, cy, cz) = angles.sin().unbind(-1), angles.cos().unbind(-1)

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['tutte', 'relax']
 
-# %% ../../nbs/02_graphics/06_flatten.ipynb #7b035cef
+# %% ../../nbs/02_graphics/06_flatten.ipynb #1df7c835
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-# %% ../../nbs/02_graphics/06_flatten.ipynb #290301f9
+# %% ../../nbs/02_graphics/06_flatten.ipynb #7cc66888
 def tutte(faces: np.ndarray, boundary: np.ndarray, outline: np.ndarray) -> np.ndarray:
     "A layout (V, 2) of a disc of triangles (F, 3) whose `boundary` vertices (B,) lie at `outline` (B, 2)."
     count = faces.max() + 1
@@ -23,7 +23,7 @@ def tutte(faces: np.ndarray, boundary: np.ndarray, outline: np.ndarray) -> np.nd
     layout[inner] = spsolve(laplacian[inner][:, inner].tocsc(), -laplacian[inner] @ layout)
     return layout
 
-# %% ../../nbs/02_graphics/06_flatten.ipynb #0e804f75
+# %% ../../nbs/02_graphics/06_flatten.ipynb #53136d48
 def _gradient_operator(corners: np.ndarray, faces: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
     first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
     length, doubled_area = np.linalg.norm(first, axis=1), np.linalg.norm(np.cross(first, second), axis=1)

@@ -6,7 +6,7 @@
 __all__ = ['harmonics', 'shading_basis', 'shade', 'make_light', 'read_environment', 'environment_directions', 'environment_light',
            'fit_light']
 
-# %% ../../nbs/02_graphics/03_light.ipynb #947afaa1
+# %% ../../nbs/02_graphics/03_light.ipynb #99df0aff
 import math
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..core.files import FaceAlbedoError
 
-# %% ../../nbs/02_graphics/03_light.ipynb #9073a17c
+# %% ../../nbs/02_graphics/03_light.ipynb #51e2aa27
 def harmonics(directions: Tensor) -> Tensor:
     "The nine orthonormal real harmonics (..., 9) at unit vectors (..., 3)."
     x, y, z = directions.unbind(-1)
@@ -26,7 +26,7 @@ def harmonics(directions: Tensor) -> Tensor:
     second = [x * y, y * z, (3 * z * z - 1) / math.sqrt(12), x * z, (x * x - y * y) / 2]
     return torch.stack(first + [quadratic * term for term in second], -1)
 
-# %% ../../nbs/02_graphics/03_light.ipynb #10caef7d
+# %% ../../nbs/02_graphics/03_light.ipynb #260273a4
 def shading_basis(normals: Tensor) -> Tensor:
     "The shading (..., 9) that each coefficient of a light gives unit normals (..., 3)."
     return harmonics(normals) * normals.new_tensor([1] + [2 / 3] * 3 + [1 / 4] * 5)
@@ -47,7 +47,7 @@ def make_light(
     light[0] += ambient * math.sqrt(4 * math.pi)
     return light[:, None].repeat(1, 3)
 
-# %% ../../nbs/02_graphics/03_light.ipynb #435b4d15
+# %% ../../nbs/02_graphics/03_light.ipynb #43a36fa2
 def read_environment(path: str | Path) -> Tensor:
     "Linear radiance (height, width, 3) from a Radiance `.hdr` file."
     content = np.fromfile(path, np.uint8)
@@ -70,7 +70,7 @@ def environment_light(radiance: Tensor) -> Tensor:
     directions, solid_angle = environment_directions(*radiance.shape[:2])
     return (harmonics(directions) * solid_angle[..., None]).flatten(0, 1).T @ radiance.flatten(0, 1)
 
-# %% ../../nbs/02_graphics/03_light.ipynb #013c38e7
+# %% ../../nbs/02_graphics/03_light.ipynb #a2d66634
 def fit_light(
     normals: Tensor,  # (N, 3) unit, camera space
     shading: Tensor,  # (N, 3) linear colour seen, divided by albedo

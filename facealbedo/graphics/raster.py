@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['Backend', 'Fragments', 'rasterise']
 
-# %% ../../nbs/02_graphics/02_raster.ipynb #7308dd87
+# %% ../../nbs/02_graphics/02_raster.ipynb #4f93cd74
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-# %% ../../nbs/02_graphics/02_raster.ipynb #355e4c70
+# %% ../../nbs/02_graphics/02_raster.ipynb #25984645
 def _unroll(first: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
     item = torch.repeat_interleave(count)
     offset = first + count - count.cumsum(0, dtype=count.dtype)
     return item, offset.index_select(0, item) + torch.arange(len(item), device=item.device, dtype=item.dtype)
 
-# %% ../../nbs/02_graphics/02_raster.ipynb #9b55fd3a
+# %% ../../nbs/02_graphics/02_raster.ipynb #0dcaea62
 _NEAR = 1e-3  # metres; a triangle with a corner nearer than this is not drawn
 _LOW_BITS = 2**32 - 1
 
@@ -60,7 +60,7 @@ def _nearest_faces(screen: Tensor, faces: Tensor, size: tuple[int, int]) -> Tens
     nearest = torch.full((batch * height * width,), -1, device=device).scatter_reduce_(0, pixel, packed, "amax")
     return nearest.int().view(batch, height, width)  # the low half: a face's number, or -1
 
-# %% ../../nbs/02_graphics/02_raster.ipynb #eec5b1f8
+# %% ../../nbs/02_graphics/02_raster.ipynb #ea8d6a74
 def _nearest_faces_pytorch3d(screen: Tensor, faces: Tensor, size: tuple[int, int]) -> Tensor:
     from pytorch3d.renderer.mesh import rasterize_meshes
     from pytorch3d.structures import Meshes
@@ -70,7 +70,7 @@ def _nearest_faces_pytorch3d(screen: Tensor, faces: Tensor, size: tuple[int, int
     face = rasterize_meshes(meshes, size, faces_per_pixel=1, perspective_correct=True)[0][..., 0]
     return torch.where(face < 0, -1, face % len(faces))
 
-# %% ../../nbs/02_graphics/02_raster.ipynb #ca2c5d28
+# %% ../../nbs/02_graphics/02_raster.ipynb #0ad0db5e
 Backend = Literal["torch", "pytorch3d"]
 
 

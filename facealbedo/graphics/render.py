@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Mesh', 'sample', 'Rendering', 'render']
 
-# %% ../../nbs/02_graphics/04_render.ipynb #6750803a
+# %% ../../nbs/02_graphics/04_render.ipynb #24993fb1
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,7 +16,7 @@ from .camera import Camera
 from .light import shading_basis
 from .raster import Backend, Fragments, rasterise
 
-# %% ../../nbs/02_graphics/04_render.ipynb #3bfc2cf0
+# %% ../../nbs/02_graphics/04_render.ipynb #7a5bcfe0
 @dataclass(frozen=True, eq=False)
 class Mesh:
     "Triangles, anticlockwise seen from outside."
@@ -63,7 +63,7 @@ def sample(pictures: Tensor, points: Tensor) -> Tensor:
     colours = functional.grid_sample(pictures.permute(0, 3, 1, 2), grid, padding_mode="border", align_corners=False)
     return colours[:, :, 0].mT.reshape(*points.shape[:-1], pictures.shape[-1])
 
-# %% ../../nbs/02_graphics/04_render.ipynb #04cbdfbe
+# %% ../../nbs/02_graphics/04_render.ipynb #4aa0d1e1
 @dataclass(frozen=True)
 class Rendering:
     "A batch of pictures and their factors, each (batch, height, width, 3), linear, and black off the mesh."

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['quad_edges', 'catmull_clark']
 
-# %% ../../nbs/02_graphics/05_subdivide.ipynb #4390a664
+# %% ../../nbs/02_graphics/05_subdivide.ipynb #94a2d96c
 import numpy as np
 from scipy import sparse
 
-# %% ../../nbs/02_graphics/05_subdivide.ipynb #ff5b0d50
+# %% ../../nbs/02_graphics/05_subdivide.ipynb #44c198ce
 def quad_edges(quads: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     "The distinct edges (E, 2), each quad's four edge numbers (Q, 4), and whether an edge is on the boundary (E,)."
     sides = np.sort(np.stack([quads, np.roll(quads, -1, 1)], -1).reshape(-1, 2))
@@ -25,7 +25,7 @@ def _incidence(members: np.ndarray, count: int) -> sparse.csr_array:
 def _mean(incidence: sparse.csr_array) -> sparse.csr_array:
     return sparse.diags_array(1 / incidence.sum(1).clip(min=1)) @ incidence
 
-# %% ../../nbs/02_graphics/05_subdivide.ipynb #3f6bff15
+# %% ../../nbs/02_graphics/05_subdivide.ipynb #3a2eebf1
 def catmull_clark(quads: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
     "The matrix (new vertices, old vertices) and the new quads (4Q, 4) for quads (Q, 4)."
     count, scale = quads.max() + 1, sparse.diags_array

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STRIP', 'Part', 'face_region', 'skin_part', 'neck_cap', 'eye_part', 'teeth_part', 'tongue_part', 'join']
 
-# %% ../../nbs/03_morphable/05_assemble.ipynb #d498d06c
+# %% ../../nbs/03_morphable/05_assemble.ipynb #703b8bbf
 from dataclasses import dataclass, field
 
 import networkx as nx
@@ -17,7 +17,7 @@ from ..graphics.flatten import relax, tutte
 from ..graphics.subdivide import catmull_clark, quad_edges
 from .makehuman import MakeHuman
 
-# %% ../../nbs/03_morphable/05_assemble.ipynb #d42dae22
+# %% ../../nbs/03_morphable/05_assemble.ipynb #e7a54dc9
 STRIP = 0.1  # the bottom tenth of the map is for eyes, teeth and tongue
 _MARGIN = 0.004
 
@@ -41,7 +41,7 @@ def _triangulate(quads: np.ndarray, flipped: np.ndarray | bool = False) -> np.nd
 def _select(chosen: np.ndarray, human: MakeHuman) -> sparse.csr_array:
     return sparse.eye_array(len(human.vertices), format="csr")[chosen]
 
-# %% ../../nbs/03_morphable/05_assemble.ipynb #7c2e7f90
+# %% ../../nbs/03_morphable/05_assemble.ipynb #cfe836b5
 def face_region(points: np.ndarray) -> np.ndarray:
     "1 on the face and 0 on scalp and neck, for base-mesh points (V, 3) in mm from between the eyes."
     _, y, z = points.T
@@ -61,7 +61,7 @@ def _skin_regions(points: np.ndarray, painted: dict[str, np.ndarray]) -> dict[st
     face = np.maximum(face_region(points) * (1 - painted["ears"]), inside)
     return painted | {"brows": brows * (1 - inside), "skin": skin, "cheeks": cheeks, "face": face}
 
-# %% ../../nbs/03_morphable/05_assemble.ipynb #4ac2b6d1
+# %% ../../nbs/03_morphable/05_assemble.ipynb #ae55cd12
 def _lay_out(points: np.ndarray, quads: np.ndarray, detail: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
     x, y, z = points.T
     edges, _, boundary = quad_edges(quads)
@@ -162,7 +162,7 @@ def neck_cap(skin: Part, human: MakeHuman) -> Part:
     ones = np.ones(len(uv))
     return Part(matrix, faces, uv, faces, np.tile(skin.colour[rim[0]], (len(uv), 1)), {"pigment": ones, "skin": ones})
 
-# %% ../../nbs/03_morphable/05_assemble.ipynb #c4dcbf8e
+# %% ../../nbs/03_morphable/05_assemble.ipynb #1da78d95
 def _bound_grid(human: MakeHuman, cage: str, points: np.ndarray, uv: np.ndarray, colour: np.ndarray, mask: str) -> Part:
     chosen = np.unique(human.quads[cage])
     homogeneous = [

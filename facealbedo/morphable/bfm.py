@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_bfm', 'write_stand_in']
 
-# %% ../../nbs/03_morphable/10_bfm.ipynb #2552ffec
+# %% ../../nbs/03_morphable/10_bfm.ipynb #f75ccd59
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ from .fit import landmarks_of
 from .model import MorphableModel, SurfacePoints
 from .transfer import MarkedMesh, bend
 
-# %% ../../nbs/03_morphable/10_bfm.ipynb #f2142e44
+# %% ../../nbs/03_morphable/10_bfm.ipynb #76990552
 def _nearest(mesh: Mesh, points: np.ndarray) -> tuple[SurfacePoints, SurfacePoints]:
     "The nearest places on a mesh, for its per-vertex values and for its UVs."
     _, face, weights = Surface(mesh.vertices.numpy(), mesh.faces.numpy()).closest(points, 4)
@@ -84,7 +84,7 @@ def load_bfm(path: str | Path) -> MorphableModel:
         srgb_texture=True,
     )
 
-# %% ../../nbs/03_morphable/10_bfm.ipynb #3fe2b172
+# %% ../../nbs/03_morphable/10_bfm.ipynb #28bfc854
 def write_stand_in(path: Path) -> Path:
     "Write the built-in head's face as a file in `BFM_model_front.mat`'s layout."
     head = builtin_head()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['STUDIO', 'unpack_head', 'builtin_head', 'plain_albedo', 'with_plain_openings', 'portrait']
 
-# %% ../../nbs/03_morphable/03_builtin.ipynb #9cfebd13
+# %% ../../nbs/03_morphable/03_builtin.ipynb #9973608c
 from dataclasses import replace
 from functools import cache
 
@@ -21,7 +21,7 @@ from ..graphics.light import make_light
 from ..graphics.render import Mesh, Rendering, render
 from .model import MorphableModel, SurfacePoints
 
-# %% ../../nbs/03_morphable/03_builtin.ipynb #9705a315
+# %% ../../nbs/03_morphable/03_builtin.ipynb #6e190a10
 def unpack_head(tensors: dict[str, Tensor], metadata: dict[str, str]) -> MorphableModel:
     "The model held by a head file's contents, with its paint for a texture."
     stored = {name: tensor.float() if tensor.is_floating_point() else tensor.long() for name, tensor in tensors.items()}
@@ -52,7 +52,7 @@ def builtin_head() -> MorphableModel:
     head = unpack_head(*read_weights(WEIGHTS / "head.safetensors"))
     return replace(head, texture_mean=texture["mean"].float(), texture_basis=texture["basis"][:, 0])
 
-# %% ../../nbs/03_morphable/03_builtin.ipynb #ad1a7267
+# %% ../../nbs/03_morphable/03_builtin.ipynb #d33bde29
 def plain_albedo(head: MorphableModel, skin: Tensor) -> Tensor:
     "The head's paint (..., V, 3) with its cheeks at the linear colour `skin` (..., 3)."
     paint = head.texture_mean if head.paint is None else head.paint

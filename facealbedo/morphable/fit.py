@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DISTANCE', 'landmarks_of', 'LandmarkModel', 'landmark_model', 'rigid_fit', 'Belief', 'fit_landmarks', 'fit_pose']
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #15833751
+# %% ../../nbs/03_morphable/06_fit.ipynb #03e35198
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from ..graphics.camera import Camera, pose, rotation
 from ..graphics.light import make_light
 from .model import LOWER_RIM, UPPER_RIM, Coefficients, MorphableModel, SurfacePoints
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #682c49ba
+# %% ../../nbs/03_morphable/06_fit.ipynb #d1436ae3
 _TOLERANCE = 0.0025  # metres across the picture, for an ordinary point
 _FEATURE_GAIN = 3.0  # points beside one of the 68 are this much surer
 _DEPTH_TOLERANCE = 0.05
@@ -69,7 +69,7 @@ def landmark_model(head: MorphableModel) -> LandmarkModel:
     weights = torch.stack([across, across, torch.full_like(across, 1 / _DEPTH_TOLERANCE)], 1)
     return LandmarkModel(mean, basis.permute(1, 2, 0).contiguous(), weights, fitted)
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #20b4f69f
+# %% ../../nbs/03_morphable/06_fit.ipynb #7a098b15
 def _solve_bounded(matrix: Tensor, target: Tensor, free: int) -> Tensor:
     "Minimise x'Ax/2 - b'x, with every x after the first `free` in 0..1."
     upper = torch.linalg.cholesky(matrix, upper=True)
@@ -80,7 +80,7 @@ def _solve_bounded(matrix: Tensor, target: Tensor, free: int) -> Tensor:
     rest = rotated[:free] - upper[:free, free:] @ bounded
     return torch.cat([torch.linalg.solve_triangular(upper[:free, :free], rest[:, None], upper=True)[:, 0], bounded])
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #f1c0b9d9
+# %% ../../nbs/03_morphable/06_fit.ipynb #d04522f0
 def rigid_fit(mean: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
     "The angles (..., 3) and scale (...) that carry centred `mean` (N, 3) to FaceMesh's `points` (..., N, 3)."
     seen, model = (points - points.mean(-2, keepdim=True)) * points.new_tensor([1, -1, -1]), mean - mean.mean(0)
@@ -159,7 +159,7 @@ def fit_landmarks(
         identity, expression, torch.zeros(len(head.texture_basis)), angles, make_light().flatten(), translation
     ), camera
 
-# %% ../../nbs/03_morphable/06_fit.ipynb #99674dc2
+# %% ../../nbs/03_morphable/06_fit.ipynb #5b145945
 def fit_pose(
     head: MorphableModel, vertices: Tensor, points: np.ndarray, size: tuple[int, int]
 ) -> tuple[Coefficients, Camera]:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ict_path', 'load_ict']
 
-# %% ../../nbs/03_morphable/04_ict.ipynb #2dc81fa1
+# %% ../../nbs/03_morphable/04_ict.ipynb #31223adf
 import json
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ..core.files import FaceAlbedoError, data_path
 from ..graphics.render import Mesh
 from .model import MorphableModel, SurfacePoints
 
-# %% ../../nbs/03_morphable/04_ict.ipynb #6a5ff74b
+# %% ../../nbs/03_morphable/04_ict.ipynb #1ba6366c
 def _rows(text: str, kind: str) -> np.ndarray:
     return np.loadtxt(
         [line for line in text.splitlines() if line.startswith(f"{kind} ")], usecols=(1, 2, 3)[: 4 - len(kind)]
@@ -53,7 +53,7 @@ def _read_upstream(folder: Path) -> dict[str, np.ndarray]:
         "landmarks": np.array(index["idx_to_landmark_verts"]),
     }
 
-# %% ../../nbs/03_morphable/04_ict.ipynb #b7983f91
+# %% ../../nbs/03_morphable/04_ict.ipynb #582464ac
 _PARTS = {
     "M_Face": "face",
     "M_BackHead": "back",

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MakeHuman', 'random_heads', 'principal_modes']
 
-# %% ../../nbs/03_morphable/02_makehuman.ipynb #c527f8a9
+# %% ../../nbs/03_morphable/02_makehuman.ipynb #5879aafb
 import gzip
 import io
 import re
@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 
 from ..core.assets import asset_path
 
-# %% ../../nbs/03_morphable/02_makehuman.ipynb #36c27dee
+# %% ../../nbs/03_morphable/02_makehuman.ipynb #773bafed
 class MakeHuman:
     "MakeHuman's base mesh and shape targets, in metres."
 
@@ -58,7 +58,7 @@ class MakeHuman:
                 offsets[rows[:, 0].astype(int)] = rows[:, 1:] / 10
         return found
 
-# %% ../../nbs/03_morphable/02_makehuman.ipynb #5bbcd3d0
+# %% ../../nbs/03_morphable/02_makehuman.ipynb #4f363579
 _FEATURES = "head|nose|mouth|eyes|cheek|chin|forehead|eyebrows|ears|neck"
 _SLIDERS = rf"targets/({_FEATURES})/(?!head-trans|head-angle|neck-trans|measure-neck-h|.-ear-shape)[^/]*"
 
@@ -88,7 +88,7 @@ def random_heads(human: MakeHuman, chosen: np.ndarray, count: int, rng: np.rando
     heads += blend(rng.normal(0, 0.1, (count, len(lopsided))), lopsided)
     return heads + 0.0013 * _smooth_fields(rest, count, 0.04, rng) + 0.0005 * _smooth_fields(rest, count, 0.018, rng)
 
-# %% ../../nbs/03_morphable/02_makehuman.ipynb #ad926f61
+# %% ../../nbs/03_morphable/02_makehuman.ipynb #68c9ecba
 def principal_modes(heads: np.ndarray, weights: np.ndarray, modes: int) -> tuple[np.ndarray, np.ndarray]:
     "The mean (V, 3) and modes (modes, V, 3), per standard deviation, of heads (N, V, 3) under vertex weights (V,)."
     centred = heads - (weights @ heads / weights.sum())[:, None]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['UPPER_RIM', 'LOWER_RIM', 'SurfacePoints', 'Coefficients', 'MorphableModel', 'on_device']
 
-# %% ../../nbs/03_morphable/01_model.ipynb #96047683
+# %% ../../nbs/03_morphable/01_model.ipynb #fb835ce2
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
@@ -17,7 +17,7 @@ from ..core.colour import srgb_to_linear
 from ..graphics.camera import pose
 from ..graphics.render import Mesh
 
-# %% ../../nbs/03_morphable/01_model.ipynb #2083beec
+# %% ../../nbs/03_morphable/01_model.ipynb #809b92a7
 UPPER_RIM, LOWER_RIM = [80, 81, 82, 13, 312, 311, 310], [88, 178, 87, 14, 317, 402, 318]  # the lips', in FaceMesh
 
 
@@ -36,7 +36,7 @@ class SurfacePoints:
     def at_vertices(cls, vertices: Tensor) -> "SurfacePoints":
         return cls(vertices[:, None].repeat(1, 3), torch.tensor([1.0, 0, 0]).repeat(len(vertices), 1))
 
-# %% ../../nbs/03_morphable/01_model.ipynb #5a2bbc26
+# %% ../../nbs/03_morphable/01_model.ipynb #306ff25f
 @dataclass(frozen=True)
 class Coefficients:
     "Everything that describes one face in one picture, or a batch of them along the first axis."
@@ -98,7 +98,7 @@ class MorphableModel:
         "The mesh in camera space."
         return self.mean.moved(pose(self.shape(face.identity, face.expression), face.angles, face.translation))
 
-# %% ../../nbs/03_morphable/01_model.ipynb #029538a4
+# %% ../../nbs/03_morphable/01_model.ipynb #16e5f380
 @cache
 def on_device(model: MorphableModel, device: torch.device) -> MorphableModel:
     "A copy of the model with all its tensors on `device`."

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['express', 'spread_of']
 
-# %% ../../nbs/03_morphable/08_prior.ipynb #cc7a8bf4
+# %% ../../nbs/03_morphable/08_prior.ipynb #1931c260
 import torch
 import trimesh
 from torch import Tensor
@@ -15,7 +15,7 @@ from .fit import landmarks_of
 from .model import LOWER_RIM, UPPER_RIM, MorphableModel, SurfacePoints
 from .transfer import AGREED, similarity
 
-# %% ../../nbs/03_morphable/08_prior.ipynb #2716e5c0
+# %% ../../nbs/03_morphable/08_prior.ipynb #a6747e04
 _TOLERANCE, _GAP_TOLERANCE = 0.0025, 0.0001  # metres
 _SLIDING, _LANDMARK_GAIN = 0.06, 0.8
 

@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['simplified_face']
 
-# %% ../../nbs/03_morphable/09_simplify.ipynb #4ad502ef
+# %% ../../nbs/03_morphable/09_simplify.ipynb #308acf6d
 import torch
 from torch import Tensor
 
 from ..graphics.render import Mesh
 from .model import MorphableModel, SurfacePoints
 
-# %% ../../nbs/03_morphable/09_simplify.ipynb #f0d33462
+# %% ../../nbs/03_morphable/09_simplify.ipynb #f7566e54
 def simplified_face(head: MorphableModel, cell: float = 0.005) -> MorphableModel:
     "The head's face alone, with vertices about `cell` metres apart, and half that round the eyes and lips."
     masks = head.masks

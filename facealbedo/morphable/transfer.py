@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['AGREED', 'MarkedMesh', 'read_marked_mesh', 'similarity', 'bend', 'TextureTransfer']
 
-# %% ../../nbs/03_morphable/07_transfer.ipynb #e9307474
+# %% ../../nbs/03_morphable/07_transfer.ipynb #c692ba11
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from ..graphics.atlas import Atlas, Surface
 from ..graphics.render import Mesh
 from .model import MorphableModel
 
-# %% ../../nbs/03_morphable/07_transfer.ipynb #bac94604
+# %% ../../nbs/03_morphable/07_transfer.ipynb #833a70d3
 @dataclass(frozen=True)
 class MarkedMesh:
     "A head from elsewhere. Its `uv` is empty if it has none."
@@ -44,7 +44,7 @@ def read_marked_mesh(path: Path) -> MarkedMesh:
     uv = torch.zeros(0, 2) if uv is None else torch.tensor(uv * [1, -1] + [0, 1]).float()
     return MarkedMesh(Mesh(torch.tensor(part.vertices * metres).float(), faces, uv, faces), landmarks * metres)
 
-# %% ../../nbs/03_morphable/07_transfer.ipynb #b193842f
+# %% ../../nbs/03_morphable/07_transfer.ipynb #6fc1c6af
 AGREED = [8, *range(17, 68)]  # the chin and the inner landmarks
 
 

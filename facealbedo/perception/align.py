@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ARCFACE_POINTS', 'FIVE', 'Frame', 'five_points', 'align']
 
-# %% ../../nbs/04_perception/01_align.ipynb #6c7e46ef
+# %% ../../nbs/04_perception/01_align.ipynb #9027ddc0
 import math
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from ..graphics.camera import Camera
 
-# %% ../../nbs/04_perception/01_align.ipynb #c847305f
+# %% ../../nbs/04_perception/01_align.ipynb #3476866a
 @dataclass(frozen=True)
 class Frame:
     "A square on a photo, in pixels. `roll` is in radians, clockwise."
@@ -66,7 +66,7 @@ class Frame:
             region, matrix, (size, size), flags=flags, borderMode=border, borderValue=(fill or 0,) * 4
         )
 
-# %% ../../nbs/04_perception/01_align.ipynb #8da9cb3a
+# %% ../../nbs/04_perception/01_align.ipynb #bee67576
 ARCFACE_POINTS = (
     np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]) / 112
 )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COVER_SIZE', 'Cover', 'CoverNetwork', 'cover_network', 'read_cover']
 
-# %% ../../nbs/04_perception/08_cover.ipynb #9317653d
+# %% ../../nbs/04_perception/08_cover.ipynb #469e1c3d
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from .align import Frame
 from .landmarks import brighten
 from .resnet import ResNet18
 
-# %% ../../nbs/04_perception/08_cover.ipynb #4995c1ae
+# %% ../../nbs/04_perception/08_cover.ipynb #b4594065
 COVER_SIZE = 128
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PROMPTS', 'Cues']
 
-# %% ../../nbs/04_perception/05_cues.ipynb #e94c29a5
+# %% ../../nbs/04_perception/05_cues.ipynb #0f11225c
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -15,7 +15,7 @@ from torch.nn import functional
 from ..core.assets import asset_path
 from ..core.files import FaceAlbedoError
 
-# %% ../../nbs/04_perception/05_cues.ipynb #99f1049d
+# %% ../../nbs/04_perception/05_cues.ipynb #dc647613
 def _prompts(pattern: str, words: str) -> list[str]:
     return [f"a photo of {pattern.format(word)}" for word in words.split(",")]
 

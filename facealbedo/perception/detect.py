@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SMALLEST_TILE', 'MOST_HALVINGS', 'detect', 'search_rounds']
 
-# %% ../../nbs/04_perception/03_detect.ipynb #94e489ae
+# %% ../../nbs/04_perception/03_detect.ipynb #00cb7653
 import math
 from collections.abc import Iterator
 from functools import cache
@@ -15,7 +15,7 @@ import numpy as np
 from .align import Frame
 from .litert import mediapipe
 
-# %% ../../nbs/04_perception/03_detect.ipynb #30e5e1b2
+# %% ../../nbs/04_perception/03_detect.ipynb #c3b613b2
 _GRIDS = {"near_detector": ((16, 2), (8, 6)), "far_detector": ((48, 1),)}  # (cells a side, anchors a cell)
 
 
@@ -52,7 +52,7 @@ def detect(
         faces.append(Frame((x, y), float(sides[same].mean()) * view.side, view.roll + math.atan2(down, across)))
     return faces
 
-# %% ../../nbs/04_perception/03_detect.ipynb #c6d052d5
+# %% ../../nbs/04_perception/03_detect.ipynb #a5e2939d
 SMALLEST_TILE = 180  # pixels; the far detector finds faces down to about a twelfth of its view
 MOST_HALVINGS = 4
 

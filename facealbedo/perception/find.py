@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['settle', 'face_in', 'find_faces', 'find_face']
 
-# %% ../../nbs/04_perception/09_find.ipynb #899dbc55
+# %% ../../nbs/04_perception/09_find.ipynb #7757b578
 import math
 from collections.abc import Iterator, Sequence
 
@@ -18,7 +18,7 @@ from .cover import read_cover
 from .detect import detect, search_rounds
 from .landmarks import Landmarks, close_lips, locate
 
-# %% ../../nbs/04_perception/09_find.ipynb #3627a60c
+# %% ../../nbs/04_perception/09_find.ipynb #a6219cf1
 _SURE_LOGIT, _SURE_SCORE = 12, 5.5
 
 
@@ -73,7 +73,7 @@ def face_in(photo: np.ndarray, box: Sequence[float]) -> Landmarks:
         photo, max((locate(photo, frame.scaled(factor)) for factor in (1, 0.7)), key=lambda face: face.logit).frame
     )
 
-# %% ../../nbs/04_perception/09_find.ipynb #1667eaa5
+# %% ../../nbs/04_perception/09_find.ipynb #708089a8
 def _same(first: Frame, second: Frame) -> bool:
     return math.dist(first.centre, second.centre) < max(first.side, second.side) / 2
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DEEPFACE_MODELS', 'Recogniser', 'ArcFace', 'aligned_faces']
 
-# %% ../../nbs/04_perception/07_identity.ipynb #e3984efb
+# %% ../../nbs/04_perception/07_identity.ipynb #28079f4e
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..core.files import FaceAlbedoError
 from ..graphics.render import sample
 from .align import ARCFACE_POINTS, FIVE, Frame
 
-# %% ../../nbs/04_perception/07_identity.ipynb #766be9ef
+# %% ../../nbs/04_perception/07_identity.ipynb #41e9d9dc
 DEEPFACE_MODELS = ("VGG-Face", "Facenet", "Facenet512", "OpenFace", "DeepFace", "ArcFace", "SFace")
 
 
@@ -73,7 +73,7 @@ class Recogniser:
         feature = self._embed(aligned.crop(photo, self._size, fill=0))
         return feature / np.linalg.norm(feature)
 
-# %% ../../nbs/04_perception/07_identity.ipynb #ca72a2dc
+# %% ../../nbs/04_perception/07_identity.ipynb #09df47ed
 class _PReLU(nn.Module):
     "The same function as torch's, whose gradient takes a third of a small recogniser's time on a CPU."
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MESH_TO_68', 'MIRRORED', 'Landmarks', 'brighten', 'locate', 'close_lips', 'cheek_pixels']
 
-# %% ../../nbs/04_perception/04_landmarks.ipynb #c9ce562f
+# %% ../../nbs/04_perception/04_landmarks.ipynb #f0efca26
 import math
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from ..morphable.model import LOWER_RIM, UPPER_RIM
 from .align import Frame, align, five_points
 from .litert import mediapipe
 
-# %% ../../nbs/04_perception/04_landmarks.ipynb #06f976ca
+# %% ../../nbs/04_perception/04_landmarks.ipynb #357e7d15
 _FEATURES = {
     "jaw": "127 234 93+132 132+58 58+172 136 150+149 176 152 400 379+378 365 288+397 361+288 323+361 454 356",
     "brows": "70 63 105 66 107 336 296 334 293 300",
@@ -77,7 +77,7 @@ class Landmarks:
         x, y = level.to_photo((points.min(0) + points.max(0)) / 2)
         return Frame((float(x), float(y)), float(np.ptp(points, axis=0).max()), level.roll)
 
-# %% ../../nbs/04_perception/04_landmarks.ipynb #89d395ae
+# %% ../../nbs/04_perception/04_landmarks.ipynb #95d8ffdb
 def brighten(picture: np.ndarray) -> np.ndarray:
     "Scale a uint8 cut-out so that the bright parts of its middle are well exposed."
     third = len(picture) // 3
@@ -92,7 +92,7 @@ def locate(photo: np.ndarray, face: Frame) -> Landmarks:
     points = points.reshape(468, 3) / network.size
     return Landmarks(np.column_stack([view.to_photo(points[:, :2]), points[:, 2] * view.side]), logit.item())
 
-# %% ../../nbs/04_perception/04_landmarks.ipynb #258f505d
+# %% ../../nbs/04_perception/04_landmarks.ipynb #10aaa427
 def close_lips(photo: np.ndarray, face: Landmarks) -> Landmarks:
     "The landmarks, with the lips' rims joined if the photo shows them shut."
     points, frame = face.points.copy(), face.frame
@@ -107,7 +107,7 @@ def close_lips(photo: np.ndarray, face: Landmarks) -> Landmarks:
     points[UPPER_RIM, :2] = points[LOWER_RIM, :2] = middle[:, :2]
     return Landmarks(points, face.logit)
 
-# %% ../../nbs/04_perception/04_landmarks.ipynb #2353f699
+# %% ../../nbs/04_perception/04_landmarks.ipynb #822dc1e9
 def cheek_pixels(photo: np.ndarray, face: Landmarks) -> np.ndarray:
     "The mean linear colour (3,) of the cheeks in a uint8 sRGB photo, light included."
     frame, size = face.frame, 96

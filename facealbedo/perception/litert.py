@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LiteNetwork', 'mediapipe', 'person_mask']
 
-# %% ../../nbs/04_perception/02_litert.ipynb #4779925f
+# %% ../../nbs/04_perception/02_litert.ipynb #a4054d3c
 import os
 import threading
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from ..core.assets import asset_path
 
-# %% ../../nbs/04_perception/02_litert.ipynb #1fde4e64
+# %% ../../nbs/04_perception/02_litert.ipynb #394602db
 _announced = threading.Event()
 
 
@@ -63,7 +63,7 @@ def mediapipe(name: str) -> LiteNetwork:
         setattr(_loaded, name, LiteNetwork(asset_path(name)))
     return getattr(_loaded, name)
 
-# %% ../../nbs/04_perception/02_litert.ipynb #b37cc005
+# %% ../../nbs/04_perception/02_litert.ipynb #cae6d1d7
 def person_mask(picture: np.ndarray) -> np.ndarray:
     "The probability (256, 256) that each part of a square uint8 portrait belongs to a person."
     network = mediapipe("person_mask")

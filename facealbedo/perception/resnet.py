@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ResNet18', 'scaled_adam']
 
-# %% ../../nbs/04_perception/06_resnet.ipynb #9aaac901
+# %% ../../nbs/04_perception/06_resnet.ipynb #0686cd07
 from itertools import accumulate
 
 import torch
@@ -15,7 +15,7 @@ from torch.nn import functional
 from ..core.assets import asset_path
 from ..core.weights import read_weights
 
-# %% ../../nbs/04_perception/06_resnet.ipynb #bea1faf4
+# %% ../../nbs/04_perception/06_resnet.ipynb #2723a043
 class _Convolution(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class ResNet18(nn.Module):
                 module.weight.copy_(weights[f"{name}.weight"] * scale.view(-1, 1, 1, 1))
                 module.bias.copy_(weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale)
 
-# %% ../../nbs/04_perception/06_resnet.ipynb #e8d15386
+# %% ../../nbs/04_perception/06_resnet.ipynb #d2c3e117
 def scaled_adam(network: nn.Module, learning_rate: float) -> torch.optim.Adam:
     "Adam for a network with a `ResNet18` in it. `learning_rate` suits filters whose weights are about 0.03."
     weights = [weight for weight in network.parameters() if weight.requires_grad]

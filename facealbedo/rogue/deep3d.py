@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['load_checkpoint', 'save_checkpoint', 'deep3d_mat']
 
-# %% ../../nbs/06_rogue/08_deep3d.ipynb #762f5036
+# %% ../../nbs/06_rogue/08_deep3d.ipynb #cc6b17a7
 import io
 import pickle
 from pathlib import Path
@@ -19,7 +19,7 @@ from ..morphable.model import MorphableModel
 from ..perception.landmarks import Landmarks
 from .network import PictureNetwork, crop_camera, from_deep3d, head_frame
 
-# %% ../../nbs/06_rogue/08_deep3d.ipynb #2f811db5
+# %% ../../nbs/06_rogue/08_deep3d.ipynb #fcf55df9
 def load_checkpoint(path: str | Path, head: MorphableModel) -> PictureNetwork:
     "The network in a file with a `net_recon` entry, for a head of the same layout."
     try:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Placed', 'Sighting', 'sight', 'sight_landmarks', 'refine']
 
-# %% ../../nbs/06_rogue/07_geometry.ipynb #a50d0c81
+# %% ../../nbs/06_rogue/07_geometry.ipynb #878bc20f
 from functools import cache
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from ..perception.landmarks import Landmarks
 from .guided import GuidedNetwork, observe, parts_of, rogue_network
 from .network import SPAN, PictureNetwork, head_frame
 
-# %% ../../nbs/06_rogue/07_geometry.ipynb #2393886a
+# %% ../../nbs/06_rogue/07_geometry.ipynb #2f9566bd
 _FACE_TOLERANCE = 0.01  # metres, for each of thousands of vertices
 _IDENTITY_SLACK = 0.04  # of the prior's spread; with more, FaceMesh's biases undo the depth that the network learnt
 

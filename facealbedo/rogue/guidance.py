@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['projected', 'sparse', 'landmark_loss', 'dense_loss', 'draw', 'photometric_loss', 'perceptual_loss', 'regularisation']
 
-# %% ../../nbs/06_rogue/03_guidance.ipynb #5266f3b2
+# %% ../../nbs/06_rogue/03_guidance.ipynb #f4c9cca5
 import torch
 from torch import Tensor
 
@@ -17,7 +17,7 @@ from ..morphable.model import LOWER_RIM, UPPER_RIM, Coefficients, MorphableModel
 from ..perception.landmarks import MESH_TO_68
 from .network import crop_camera
 
-# %% ../../nbs/06_rogue/03_guidance.ipynb #d3d1322c
+# %% ../../nbs/06_rogue/03_guidance.ipynb #4469cbbd
 def projected(head: MorphableModel, face: Coefficients) -> Tensor:
     "FaceMesh's points (batch, 468, 2) on the posed head, in 0..1 across and down the crop."
     return crop_camera(1).project(landmark_model(head).points(face))[..., :2]
@@ -37,7 +37,7 @@ def dense_loss(found: Tensor, wanted: Tensor) -> Tensor:
     parts = (errors, 2 * sparse(errors), 0.3 * (errors[:, UPPER_RIM] - errors[:, LOWER_RIM]))
     return torch.stack([(part.square().sum(2) + 0.01).sqrt().mean(1) for part in parts]).sum(0) / 3
 
-# %% ../../nbs/06_rogue/03_guidance.ipynb #c7b98743
+# %% ../../nbs/06_rogue/03_guidance.ipynb #a59a74d3
 def draw(head: MorphableModel, face: Coefficients, size: int) -> tuple[Tensor, Tensor]:
     "sRGB pictures on black (batch, size, size, 3) in 0..1, and which pixels (batch, size, size) the head covers."
     mesh = head.posed(face)
@@ -50,7 +50,7 @@ def draw(head: MorphableModel, face: Coefficients, size: int) -> tuple[Tensor, T
 def photometric_loss(drawn: Tensor, photos: Tensor, mask: Tensor) -> Tensor:
     return (((drawn - photos).square().sum(3) + 1e-6).sqrt() * mask).sum((1, 2)) / mask.sum((1, 2)).clamp(min=1)
 
-# %% ../../nbs/06_rogue/03_guidance.ipynb #0b51a762
+# %% ../../nbs/06_rogue/03_guidance.ipynb #419a4c04
 def perceptual_loss(drawn_features: Tensor, photo_features: Tensor) -> Tensor:
     return 1 - (drawn_features * photo_features).sum(1)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['observe', 'parts_of', 'GuidedNetwork', 'rogue_network']
 
-# %% ../../nbs/06_rogue/02_guided.ipynb #39757625
+# %% ../../nbs/06_rogue/02_guided.ipynb #e97ef6bf
 from functools import cache
 from pathlib import Path
 
@@ -28,7 +28,7 @@ from ..perception.cover import read_cover
 from ..perception.landmarks import MESH_TO_68, Landmarks
 from .network import SPAN
 
-# %% ../../nbs/06_rogue/02_guided.ipynb #9e4a8dba
+# %% ../../nbs/06_rogue/02_guided.ipynb #7be34e10
 _PARTS = {"points": 468 * 3, "hidden": 468, "doubt": 1, "rough": 68 * 2, "colours": 468 * 3, "features": 256 * 16}
 
 
@@ -52,7 +52,7 @@ def parts_of(observations: Tensor) -> dict[str, Tensor]:
     "The named parts (..., length) of observations."
     return dict(zip(_PARTS, observations.float().split(list(_PARTS.values()), -1)))
 
-# %% ../../nbs/06_rogue/02_guided.ipynb #33d474c0
+# %% ../../nbs/06_rogue/02_guided.ipynb #0af7fd71
 class _Components(nn.Module):
     mean: Tensor
     basis: Tensor  # four axes, so that it is stored in eight bits

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SPAN', 'crop_camera', 'head_frame', 'deep3d_shading', 'from_deep3d', 'imagenet_backbone', 'PictureNetwork']
 
-# %% ../../nbs/06_rogue/01_network.ipynb #c9c8a8b8
+# %% ../../nbs/06_rogue/01_network.ipynb #fbd85d76
 import math
 from collections.abc import Sequence
 from functools import cache
@@ -23,7 +23,7 @@ from ..morphable.model import Coefficients, MorphableModel
 from ..perception.align import Frame
 from ..perception.landmarks import Landmarks
 
-# %% ../../nbs/06_rogue/01_network.ipynb #84f66203
+# %% ../../nbs/06_rogue/01_network.ipynb #aee2cd4f
 SPAN = 224 / 1015  # metres across the crop at one metre: Deep3D's focal length is 1015 px at 224 px
 
 
@@ -40,7 +40,7 @@ def head_frame(head: MorphableModel, face: Landmarks) -> Frame:
         (float(affine[3, 0]), float(affine[3, 1])), float(np.linalg.norm(affine[:3], axis=0).mean()) * 224 / 1020
     )
 
-# %% ../../nbs/06_rogue/01_network.ipynb #5b228a87
+# %% ../../nbs/06_rogue/01_network.ipynb #76eb7d73
 def deep3d_shading(normals: Tensor, gamma: Tensor) -> Tensor:
     "What Deep3D multiplies sRGB colours by (..., N, 3), for unit normals (N, 3) and its light (..., 27)."
     x, y, z = normals.unbind(-1)
@@ -64,7 +64,7 @@ def from_deep3d(raw: Tensor, layout: Sequence[int]) -> Tensor:
     light = fit @ deep3d_shading(normals, gamma).clamp(min=1e-3) ** 2.2
     return Coefficients(*first, light.flatten(-2), shift / 10 - raw.new_tensor([0, 0, 1])).flat()  # type: ignore[call-arg]
 
-# %% ../../nbs/06_rogue/01_network.ipynb #c599c2c7
+# %% ../../nbs/06_rogue/01_network.ipynb #8615c6ce
 def imagenet_backbone(name: str, pretrained: bool = True) -> Any:
     "timm's `resnet18` or `resnet50`, from sRGB (batch, 3, S, S) in 0..1 to its last feature map."
     import timm

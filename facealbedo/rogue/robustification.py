@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SHIPPED', 'Recipe', 'guidance_only', 'Consistency', 'RogueTask']
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #5ab7e860
+# %% ../../nbs/06_rogue/05_robustification.ipynb #8c1d77e5
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -33,7 +33,7 @@ from .guided import GuidedNetwork
 from .network import PictureNetwork
 from ..training.loop import Batch, Task
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #3cbcf961
+# %% ../../nbs/06_rogue/05_robustification.ipynb #308b9732
 @dataclass(frozen=True)
 class Recipe:
     "The weights of the losses."
@@ -78,7 +78,7 @@ SHIPPED = {
 def guidance_only(recipe: Recipe) -> Recipe:
     return replace(recipe, occluded=0, noisy=0, consistency=0, carried=False, taught=0)
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #f364279b
+# %% ../../nbs/06_rogue/05_robustification.ipynb #a01ac025
 class Consistency(nn.Module):
     "L_C for flat coefficients (batch, 3, total) of clean, occluded and noisy copies."
 
@@ -92,7 +92,7 @@ class Consistency(nn.Module):
         answers = torch.stack([critic(flat[:, [0, copy]]).softmax(2) for copy, critic in enumerate(self.critics, 1)])
         return 2 * functional.huber_loss(answers, torch.eye(2, device=flat.device).expand_as(answers))
 
-# %% ../../nbs/06_rogue/05_robustification.ipynb #e07b68d1
+# %% ../../nbs/06_rogue/05_robustification.ipynb #56bd6ee1
 class RogueTask(Task):
     _answers: Tensor  # the network's last, for the discriminators' phase
 

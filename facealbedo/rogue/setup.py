@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Known', 'known_heads', 'RogueSets', 'training_sets']
 
-# %% ../../nbs/06_rogue/06_setup.ipynb #2b482131
+# %% ../../nbs/06_rogue/06_setup.ipynb #0ec1ace1
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ from ..training.scanned_faces import scanned_faces
 from ..training.sets import environment_files
 from ..training.skin import SKETCHED_SKIN, measured_skin, spread_over_types
 
-# %% ../../nbs/06_rogue/06_setup.ipynb #8e1437c1
+# %% ../../nbs/06_rogue/06_setup.ipynb #94ef5057
 @dataclass(frozen=True)
 class Known:
     "Pictures of heads of known shape, and the prior that they were drawn from."

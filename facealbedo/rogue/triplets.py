@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Corruption', 'drawn_corruption', 'triplet', 'Triplets', 'prepare_triplets', 'TripletExamples']
 
-# %% ../../nbs/06_rogue/04_triplets.ipynb #9626051c
+# %% ../../nbs/06_rogue/04_triplets.ipynb #c6be6f28
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from .network import head_frame
 from ..training.corrupt import degrade
 from ..training.occluders import occlude
 
-# %% ../../nbs/06_rogue/04_triplets.ipynb #0a446ea3
+# %% ../../nbs/06_rogue/04_triplets.ipynb #fc9e4a0f
 Corruption = Callable[[np.ndarray, Landmarks, np.random.Generator], list[np.ndarray]]  # an occluded and a noisy copy
 
 
@@ -72,7 +72,7 @@ def triplet(
         "points": frame.from_photo(face.points[:, :2]).astype(np.float32),
     }
 
-# %% ../../nbs/06_rogue/04_triplets.ipynb #60a4db0e
+# %% ../../nbs/06_rogue/04_triplets.ipynb #e81ac4c9
 _SHARD, _RECIPE = 128, 1  # raise the recipe's number when `triplet` changes
 
 
@@ -127,7 +127,7 @@ def prepare_triplets(
         raise FaceAlbedoError(f"none of the {len(files)} photos shows a usable face")
     return Triplets(shards, [(number, row) for number, shard in enumerate(shards) for row in range(len(shard))])
 
-# %% ../../nbs/06_rogue/04_triplets.ipynb #2765cc76
+# %% ../../nbs/06_rogue/04_triplets.ipynb #6878026e
 @dataclass(frozen=True)
 class TripletExamples:
     sets: Sequence[tuple[Triplets, np.ndarray | None]]  # with each photo's identity coefficients, if they are known

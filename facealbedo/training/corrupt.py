@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NOISES', 'add_noise', 'compress', 'degrade', 'paint_shape', 'read_cut_outs', 'wear']
 
-# %% ../../nbs/05_training/08_corrupt.ipynb #4673c741
+# %% ../../nbs/05_training/08_corrupt.ipynb #ccc55cff
 import io
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from PIL import Image
 from ..core.photo import find_photos
 from ..perception.align import Frame
 
-# %% ../../nbs/05_training/08_corrupt.ipynb #363df167
+# %% ../../nbs/05_training/08_corrupt.ipynb #fcbcf5e2
 NOISES = ("gaussian", "speckle", "salt and pepper")
 
 

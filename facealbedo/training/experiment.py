@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKOUT', 'hardware', 'Experiment']
 
-# %% ../../nbs/05_training/01_experiment.ipynb #b9dbfd04
+# %% ../../nbs/05_training/01_experiment.ipynb #a0c18ff0
 import json
 import os
 import platform
@@ -20,7 +20,7 @@ import torch
 from ..core.files import FaceAlbedoError, write_file
 from ..core.weights import WEIGHTS
 
-# %% ../../nbs/05_training/01_experiment.ipynb #fb68f091
+# %% ../../nbs/05_training/01_experiment.ipynb #eccd818f
 CHECKOUT = WEIGHTS.parents[1]
 _COMMON = {"preset": "smoke", "seed": 0, "data": None, "out": "runs", "publish": False}
 _PLAIN = str | int | float | list | dict | None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Batch', 'Examples', 'Task', 'Plan', 'best_precision', 'train']
 
-# %% ../../nbs/05_training/05_loop.ipynb #23729719
+# %% ../../nbs/05_training/05_loop.ipynb #d79f0c5b
 import json
 import math
 import time
@@ -25,7 +25,7 @@ from tqdm.auto import tqdm
 from ..core.files import FaceAlbedoError
 from ..core.weights import read_weights, write_weights
 
-# %% ../../nbs/05_training/05_loop.ipynb #265cc8ac
+# %% ../../nbs/05_training/05_loop.ipynb #e4986879
 Batch = dict[str, Tensor]
 Examples = Callable[[np.random.Generator], dict[str, Any]]  # makes one example from its own random numbers
 
@@ -78,7 +78,7 @@ class _Numbered(Dataset):
     def __getitem__(self, number: int) -> dict[str, Any]:
         return self.examples(np.random.default_rng([self.seed, number]))
 
-# %% ../../nbs/05_training/05_loop.ipynb #406a751c
+# %% ../../nbs/05_training/05_loop.ipynb #08909cb2
 def _save(path: Path, task: Task, optimisers: list[Optimizer], plan: Plan, step: int) -> None:
     tensors = {f"task/{name}": value for name, value in task.state_dict().items()}
     for phase, optimiser in enumerate(optimisers):
@@ -111,7 +111,7 @@ def _resume(path: Path, task: Task, optimisers: list[Optimizer], plan: Plan) -> 
         optimiser.load_state_dict(saved)
     return int(metadata["step"])
 
-# %% ../../nbs/05_training/05_loop.ipynb #8fbcc753
+# %% ../../nbs/05_training/05_loop.ipynb #52336299
 def train(
     task: Task,
     examples: Examples,

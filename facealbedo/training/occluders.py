@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Layer', 'glasses', 'cloth', 'hand', 'pasted', 'occlude']
 
-# %% ../../nbs/05_training/09_occluders.ipynb #ec185cac
+# %% ../../nbs/05_training/09_occluders.ipynb #d4ccf4bb
 from collections.abc import Sequence
 
 import cv2
@@ -15,7 +15,7 @@ from ..core.colour import decode, encode
 from ..perception.align import Frame
 from .corrupt import paint_shape
 
-# %% ../../nbs/05_training/09_occluders.ipynb #ebf848e7
+# %% ../../nbs/05_training/09_occluders.ipynb #8150c052
 Layer = tuple[np.ndarray, np.ndarray]  # linear colour (S, S, 3) and opacity (S, S)
 
 
@@ -37,7 +37,7 @@ def _any_colour(rng: np.random.Generator) -> np.ndarray:
     grey = rng.choice([rng.uniform(5, 60), rng.uniform(60, 190), rng.uniform(190, 250)])
     return decode((grey + rng.normal(0, 45 * rng.random(), 3)).clip(0, 255).astype(np.uint8))
 
-# %% ../../nbs/05_training/09_occluders.ipynb #eda1952f
+# %% ../../nbs/05_training/09_occluders.ipynb #ceb1520f
 def glasses(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Layer:
     "Glasses or sunglasses for a linear picture (S, S, 3) with FaceMesh's `points` (468, 2) in pixels."
     size, eyes = len(linear), points[[[33, 133], [362, 263]]].mean(1)
@@ -79,7 +79,7 @@ def cloth(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> L
         colour = np.where(_mottle(size, (cells, cells), rng) > rng.uniform(0.5, 1.5), _any_colour(rng), colour)
     return colour, opacity
 
-# %% ../../nbs/05_training/09_occluders.ipynb #215bee98
+# %% ../../nbs/05_training/09_occluders.ipynb #7739fa36
 def hand(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Layer:
     "Fingers and a palm that reach in from below or from a side."
     size, side = len(linear), np.ptp(points, axis=0).max()
@@ -108,7 +108,7 @@ def hand(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> La
     grain = 0.05 * _mottle(size, (50, 50), rng) + 0.1 * _mottle(size, (12, 12), rng)
     return 1.15 * skin * np.exp(grain) * shading[..., None] ** np.array([0.85, 1.05, 1.1], np.float32), opacity
 
-# %% ../../nbs/05_training/09_occluders.ipynb #b3e9aa90
+# %% ../../nbs/05_training/09_occluders.ipynb #0b8c1921
 def pasted(linear: np.ndarray, cut_out: np.ndarray, rng: np.random.Generator) -> Layer:
     "A square uint8 RGBA cut-out at a random place, size and angle."
     size, extent = len(linear), len(cut_out)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['surface', 'describe', 'PhotoSet', 'cues_of']
 
-# %% ../../nbs/05_training/03_photos.ipynb #aa58bd92
+# %% ../../nbs/05_training/03_photos.ipynb #95c78b68
 import hashlib
 import json
 from bisect import bisect_right
@@ -30,7 +30,7 @@ from ..perception.cues import Cues
 from ..perception.find import find_face
 from ..perception.landmarks import Landmarks
 
-# %% ../../nbs/05_training/03_photos.ipynb #5377e5bc
+# %% ../../nbs/05_training/03_photos.ipynb #4ef5993a
 def _spread(values: np.ndarray, known: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(values * known, (0, 0), sigma) / (cv2.GaussianBlur(known, (0, 0), sigma)[..., None] + 1e-3)
 
@@ -81,7 +81,7 @@ def describe(photo: np.ndarray, size: int) -> np.ndarray:
     }
     return np.array(tuple(parts.values()), [(name, part.dtype, part.shape) for name, part in parts.items()])
 
-# %% ../../nbs/05_training/03_photos.ipynb #e2cbabc4
+# %% ../../nbs/05_training/03_photos.ipynb #776e6f5c
 _SHARD, _RECIPE = 256, 1  # raise the recipe's number when `describe` changes
 
 
@@ -143,7 +143,7 @@ class PhotoSet:
             results.append(np.load(path))
         return np.concatenate(results)
 
-# %% ../../nbs/05_training/03_photos.ipynb #8b948583
+# %% ../../nbs/05_training/03_photos.ipynb #b42a0355
 def cues_of(photos: PhotoSet, cues: Cues) -> np.ndarray:
     "The cue probabilities (N, prompts) of every face in a set."
 

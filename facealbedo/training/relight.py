@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['camera_gain', 'backdrop', 'Sitter']
 
-# %% ../../nbs/05_training/04_relight.ipynb #de804169
+# %% ../../nbs/05_training/04_relight.ipynb #a7a79d95
 import math
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ from ..perception.landmarks import cheek_pixels
 from ..perception.litert import person_mask
 from .photos import surface
 
-# %% ../../nbs/05_training/04_relight.ipynb #d025b2a8
+# %% ../../nbs/05_training/04_relight.ipynb #cfd853cb
 def camera_gain(scene: np.ndarray, cast: np.ndarray, stops: float) -> np.ndarray:
     "The gain (3,) that a camera gives a linear scene (H, W, 3) lit in the colour `cast` (3,), missing by `stops`."
     balance = cast.clip(min=1e-6) ** -0.5
@@ -37,7 +37,7 @@ def backdrop(environment: Tensor, size: int) -> np.ndarray:
     points = torch.stack([0.5 + x.atan() / (2 * math.pi), 0.5 + (y / (1 + x * x).sqrt()).atan() / math.pi], -1)
     return sample(environment[None], points[None])[0].numpy()
 
-# %% ../../nbs/05_training/04_relight.ipynb #f2c6e1e0
+# %% ../../nbs/05_training/04_relight.ipynb #684dcd2b
 @dataclass(frozen=True)
 class Sitter:
     "A studio photo taken apart. All are (S, S, ...) in linear light."

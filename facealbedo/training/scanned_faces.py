@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['scanned_faces']
 
-# %% ../../nbs/05_training/11_scanned_faces.ipynb #52e49a4e
+# %% ../../nbs/05_training/11_scanned_faces.ipynb #9ae88fda
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -20,7 +20,7 @@ from ..morphable.model import MorphableModel
 from .relight import backdrop, camera_gain
 from .skin_maps import eye_colours, landmark_uvs, mapped_skin, materials_of, paint_skin
 
-# %% ../../nbs/05_training/11_scanned_faces.ipynb #530f366e
+# %% ../../nbs/05_training/11_scanned_faces.ipynb #5deaea05
 def _hollowness(model: MorphableModel) -> Tensor:
     faces, smooth = model.mean.faces, model.mean.vertices
     for _ in range(25):

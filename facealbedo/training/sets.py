@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FRONTAL', 'environment_files', 'write_table', 'sitters', 'build_tone_set', 'measure_people', 'read_table']
 
-# %% ../../nbs/05_training/06_sets.ipynb #44577f3b
+# %% ../../nbs/05_training/06_sets.ipynb #fea1acc1
 import csv
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from ..core.pictures import file_bytes
 from ..graphics.light import read_environment
 from .relight import Sitter
 
-# %% ../../nbs/05_training/06_sets.ipynb #58f8ac03
+# %% ../../nbs/05_training/06_sets.ipynb #7f5ca0ac
 FRONTAL = ("front", "smile")
 _TONES = {"relit": {"": 1.0}, "retoned": {"_darker": 0.6, "_lighter": 1.3}}
 

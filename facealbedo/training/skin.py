@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SKETCHED_SKIN', 'measured_skin', 'measured_faces', 'spread_over_types']
 
-# %% ../../nbs/05_training/02_skin.ipynb #a5d1283d
+# %% ../../nbs/05_training/02_skin.ipynb #8c66891d
 import zlib
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.colour import SKIN_TYPES, ita, lab_to_linear, linear_to_lab, skin_type
 
-# %% ../../nbs/05_training/02_skin.ipynb #be559125
+# %% ../../nbs/05_training/02_skin.ipynb #3fbbf602
 _CHEEKS, _FOREHEAD, _CHIN = (2, 3), (6,), (4,)  # ISSA's site codes
 
 # One rough linear colour for each type, for lessons and smoke runs that have no data folder.

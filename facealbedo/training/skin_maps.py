@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['landmark_uvs', 'cheek_mask', 'paint_skin', 'materials_of', 'mapped_skin', 'eye_colours']
 
-# %% ../../nbs/05_training/10_skin_maps.ipynb #1ae4e9f7
+# %% ../../nbs/05_training/10_skin_maps.ipynb #ac49d71f
 from pathlib import Path
 
 import cv2
@@ -17,7 +17,7 @@ from ..core.photo import read_photo
 from ..graphics.render import Mesh
 from ..morphable.model import MorphableModel, SurfacePoints
 
-# %% ../../nbs/05_training/10_skin_maps.ipynb #cbc0ec4b
+# %% ../../nbs/05_training/10_skin_maps.ipynb #75078a0b
 def landmark_uvs(mesh: Mesh, landmarks: SurfacePoints) -> np.ndarray:
     "Where (68, 2) the landmarks are in the mesh's map."
     return landmarks.on(mesh.vertex_uvs).numpy()
@@ -77,7 +77,7 @@ def paint_skin(
     )
     return (albedo * colour / albedo[cheek_mask(points, size)].mean(0)).clip(0, 1).astype(np.float32)
 
-# %% ../../nbs/05_training/10_skin_maps.ipynb #2ef5cc8f
+# %% ../../nbs/05_training/10_skin_maps.ipynb #393cae76
 def materials_of(model: MorphableModel) -> tuple[torch.Tensor, ...]:
     "Which triangles (F,) are the mapped face, other skin, eyes and mouth."
     face, eyes, mouth = (model.triangles(name) for name in ("face", "eyes", "mouth"))

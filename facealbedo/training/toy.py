@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['toy_portrait', 'toy_environment', 'toy_data']
 
-# %% ../../nbs/05_training/07_toy.ipynb #3985d777
+# %% ../../nbs/05_training/07_toy.ipynb #1c01c011
 from pathlib import Path
 
 import cv2
@@ -21,7 +21,7 @@ from ..morphable.builtin import builtin_head, plain_albedo, portrait
 from .sets import build_tone_set, measure_people, write_table
 from .skin import SKETCHED_SKIN
 
-# %% ../../nbs/05_training/07_toy.ipynb #e48246eb
+# %% ../../nbs/05_training/07_toy.ipynb #e73bcaa2
 def toy_portrait(skin: np.ndarray, identity: np.ndarray, yaw: float = 0, size: int = 256) -> np.ndarray:
     "A uint8 studio picture of the built-in head with a linear `skin` colour (3,) and `identity` (80,)."
     head = builtin_head()
