@@ -23,7 +23,7 @@ lab: .venv/everything
 
 test: .venv/everything
 	$(BIN)/facealbedo assets --all
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 	OMP_NUM_THREADS=1 $(BIN)/nbdev-test --n-workers 2
 
 lint: .venv/everything

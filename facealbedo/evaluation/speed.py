@@ -65,7 +65,7 @@ def time_rasteriser(mesh: Mesh, size: int, batch: int, peer: Peer | None) -> dic
         row["agreement"] = float((ours == theirs)[(ours >= 0) | (theirs >= 0)].mean())
     return row
 
-# %% ../../nbs/09_evaluation/12_speed.ipynb #52b5bfbb
+# %% ../../nbs/09_evaluation/12_speed.ipynb #3908fb2e
 def _time_photos(
     photos: list[Path], method: Method, stone: Peer | None, scratch: Path
 ) -> Iterator[tuple[str, dict[str, float]]]:
@@ -103,6 +103,9 @@ def score_speed(method: Method, setting: Setting) -> Report:
     table = pd.DataFrame.from_dict(rows, "index").reindex(columns=["ours_ms", "peer_ms", "ratio", "agreement"])
     table["ratio"] = table.peer_ms / table.ours_ms
     figures = {"tone_ratio": table.ratio["tone, relit"], "rasteriser_ratio": table.ratio["rasterise 1 x 224 px"]}
+    figures["estimates_per_peer_frame"] = (
+        table.peer_ms["rasterise 1 x 224 px"] / table.ours_ms["estimate and save, relit"]
+    )
     absent = [name for name, peer in {"SkinToneClassifier": stone, "PyTorch3D": pytorch3d}.items() if not peer]
     note = (
         f"One thread; medians; {mesh_name}, {len(mesh.faces):,} triangles."
