@@ -20,7 +20,7 @@ import torch
 from ..core.files import FaceAlbedoError, write_file
 from ..core.weights import WEIGHTS
 
-# %% ../../nbs/05_training/01_experiment.ipynb #eccd818f
+# %% ../../nbs/05_training/01_experiment.ipynb #7d3fae10
 CHECKOUT = WEIGHTS.parents[1]
 _COMMON = {"preset": "smoke", "seed": 0, "data": None, "out": "runs", "publish": False}
 _PLAIN = str | int | float | list | dict | None
@@ -85,6 +85,7 @@ class Experiment:
             **settings,
             "figures": figures,
         }
+        plain = json.loads(json.dumps(record, default=float), parse_constant=lambda _: None)  # JSON has no NaN
         path = (CHECKOUT / "results" if self.publish else self.folder) / f"{name or self.name}.json"
-        write_file(path, (json.dumps(record, indent=1, default=float) + "\n").encode())
+        write_file(path, (json.dumps(plain, indent=1) + "\n").encode())
         return path
