@@ -13,6 +13,7 @@ from PIL import Image
 from skimage.data import astronaut
 
 import facealbedo
+from facealbedo.albedo.delight import cheek_colour
 from facealbedo.app.clips import known_clip
 from facealbedo.app.tones import pooled
 from facealbedo.app.video import read_frames, smoothed
@@ -47,6 +48,17 @@ def test_lost_evidence_widens_the_interval_and_is_named(photo, caveat):
 
 def test_dark_skin_in_good_light_is_no_caveat(data):
     assert facealbedo.tone(data / "london/train/061_front.jpg").caveats == ()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("person", ["061", "001"])
+def test_views_from_every_side_fuse_into_one_map(data, person):
+    face = facealbedo.estimate_person(
+        [data / f"london/train/{person}_{view}.jpg" for view in ("left", "front", "right")]
+    )
+    assert face.source.endswith("front.jpg") and np.allclose(
+        cheek_colour(HEAD, face.albedo), face.skin_tone.linear, rtol=0.02
+    )
 
 
 def test_a_mole_stays_on_its_own_cheek():

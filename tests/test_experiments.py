@@ -7,7 +7,12 @@ from facealbedo.core.weights import read_weights
 from facealbedo.training.experiment import CHECKOUT
 
 NOTEBOOKS = {path.stem: path for path in (CHECKOUT / "nbs/experiments").glob("*.ipynb")}
-OVERRIDES = {"benchmarks": {"faces": 1}, "ablate_rogue": {"rows": 2}, "train_cover": {"steps": 2, "seed": 5}, "train_generator": {"steps": 1}}
+OVERRIDES = {
+    "benchmarks": {"faces": 1},
+    "ablate_rogue": {"rows": 2},
+    "train_cover": {"steps": 2, "seed": 5},
+    "train_generator": {"steps": 1},
+}
 
 
 def execute(name, folder, **parameters):

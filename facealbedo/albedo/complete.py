@@ -20,10 +20,10 @@ from ..core.colour import encode
 from ..graphics.atlas import atlas, ramp
 from ..morphable.builtin import builtin_head, plain_albedo
 
-# %% ../../nbs/07_albedo/08_complete.ipynb #f8e6fe22
+# %% ../../nbs/07_albedo/08_complete.ipynb #fdd75aae
 def blend(top: np.ndarray, bottom: np.ndarray, amount: np.ndarray) -> np.ndarray:
     "`top` over `bottom`, both float32 (S, S, 3), by an `amount` in 0..1 of any size."
-    amount = resized(amount, len(top))
+    amount = resized(amount.clip(0, 1), len(top))
     return cv2.blendLinear(top, bottom, amount, 1 - amount)
 
 

@@ -164,7 +164,7 @@ def _gain(
     matt = regions["pigment"] * (1 - regions["brows"]) * (1 - regions["sockets"]) * (1 - 0.7 * regions["lips"])
     return gain * _dull(seen * gain, plain, matt)
 
-# %% ../../nbs/07_albedo/07_delight.ipynb #dac76fcb
+# %% ../../nbs/07_albedo/07_delight.ipynb #78d08780
 @dataclass(frozen=True)
 class Delit:
     "An unwrapped photo with its light taken out."
@@ -197,7 +197,7 @@ def delight(unwrapped: Unwrapped, tone: np.ndarray) -> Delit:
     gain = _gain(seen, shading, plain, trust * regions["skin"], head)
     gain *= _relief(gain, trust, unwrapped)
     trust = blur(cv2.erode(trust, np.ones((3, 3))), 1.5)[..., None] * regions["skin"] + trust * (1 - regions["skin"])
-    return Delit(cv2.multiply(sharp, resized(gain, MAP_SIZE)), trust, gain, unwrapped)
+    return Delit(cv2.multiply(sharp, resized(gain, MAP_SIZE)), trust.clip(0, 1), gain, unwrapped)
 
 
 def light_of(view: Delit, correction: np.ndarray) -> Tensor:

@@ -14,15 +14,15 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-# %% ../../nbs/09_evaluation/17_page.ipynb #a140f16a
+# %% ../../nbs/09_evaluation/17_page.ipynb #97470a07
 _SECTIONS = {
     "tone": "`relit/test`, `retoned` and `pairs`. `coverage` is how often the 90% interval holds the reference.",
     "rendered": "Mitsuba renders of ICT heads, scored as FAIR is. FAIR itself has not been run.",
-    "images": "`fairface/test`, and `london/test` for the new view. ID2Albedo reports SSIM 0.87, LPIPS 0.155, FID 45.6 "
-    "and identity 0.867, on FFHQ and with other networks. The default copies the photo's own pixels, so the new view "
-    "is the harder test.",
+    "images": "`fairface/test`. ID2Albedo reports SSIM 0.87, LPIPS 0.155, FID 45.6 and identity 0.867, on FFHQ and with "
+    "other networks. The default leaves hair, glasses, hands and shadows out of its map, which costs it here.",
+    "maps": "From `relit/test` photos, against the `london/test` three-quarter photos.",
     "robustness": "Perceptual error on `fairface/test`; lower is better. ROGUE's tables use other data and recognisers.",
-    "geometry": "Distance to the true surface of the rendered ICT heads.",
+    "geometry": "Distance to the true surface of the rendered ICT heads. ROGUE was trained on other heads of that model.",
     "landmarks": "The fitted head against ten points of each `london/test` front photo.",
     "speed": "The peer of `tone` is SkinToneClassifier 1.2.6, and that of the rasteriser PyTorch3D 0.7.4.",
 }
@@ -34,7 +34,21 @@ _EXPERIMENTS = {
     "from the 25 `london/test` people; `training maps` shows the floor for so few. The nearest-map figures are median "
     "distances between those features. LPIPS compares each test person's map with its projection, at 512 px.",
     "train_generator-plain-ada": "The chance of augmentation is its last value: by then this discriminator was unsure.",
-    "train_tone": "ITA errors in degrees, over types weighted equally, on `london/train` people held out of training.",
+    "train_tone": "ITA errors in degrees, over types weighted equally, on `london/train` people held out until after calibration.",
+    "train_rogue": "Perceptual error of the network's own render on `fairface/test`, judged by a recogniser that training "
+    "did not use; `moved` is the median movement of the landmarks, in percent of the outer-eye distance. The paper's "
+    "reductions, from R-Net and on its data, are 13% (occluded) and 17% (noisy). Noise adds almost nothing to either "
+    "network here, because FaceMesh sees through it, so its share is a ratio of tiny numbers. `rendering_share` is of a "
+    "forward and backward pass on one core.",
+    "ablate_rogue": "Short runs without the perceptual loss, scored on unseen `fairface/train` faces under drawn "
+    "occluders. Columns are as for `train_rogue`.",
+    "train_id2albedo": "The paper's method, on `tone` and `rendered`. Each row saw 240 pictures and the full model "
+    "1,200, against the paper's 400,000. None has learnt more than a hint of tone, so these runs neither support nor "
+    "contradict its Tables 4 and 5. Its own figures are 12.07 and 4.91 on FAIR.",
+    "judge_app-several": "ITA figures weigh the five groups equally. The right view is scored as in `maps`.",
+    "judge_app-video": "Three rendered clips. Jitter is the root mean square of the error's second difference.",
+    "judge_app-widgets": "A redraw, and how many renders of the head at its size it costs.",
+    "judge_app-scaling": "On one core. A command's time includes starting Python and loading the networks.",
     "train_cover": "Intersection over union with its own labels, on training faces.",
 }
 
