@@ -5,7 +5,6 @@ import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facealbedo.evaluation.skin_maps import landmark_uvs
 from facealbedo.graphics.atlas import atlas
 from facealbedo.graphics.camera import Camera, pose
 from facealbedo.graphics.render import sample
@@ -13,6 +12,7 @@ from facealbedo.morphable.builtin import builtin_head
 from facealbedo.morphable.fit import fit_landmarks
 from facealbedo.morphable.ict import load_ict
 from facealbedo.morphable.transfer import AGREED, TextureTransfer, read_marked_mesh
+from facealbedo.training.skin_maps import landmark_uvs
 
 HEAD = builtin_head()
 

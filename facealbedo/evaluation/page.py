@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-# %% ../../nbs/09_evaluation/17_page.ipynb #97470a07
+# %% ../../nbs/09_evaluation/17_page.ipynb #2aff5538
 _SECTIONS = {
     "tone": "`relit/test`, `retoned` and `pairs`. `coverage` is how often the 90% interval holds the reference.",
     "rendered": "Mitsuba renders of ICT heads, scored as FAIR is. FAIR itself has not been run.",
@@ -34,9 +34,10 @@ _EXPERIMENTS = {
     "from the 25 `london/test` people; `training maps` shows the floor for so few. The nearest-map figures are median "
     "distances between those features. LPIPS compares each test person's map with its projection, at 512 px.",
     "train_generator-plain-ada": "The chance of augmentation is its last value: by then this discriminator was unsure.",
-    "train_tone": "ITA errors in degrees, over types weighted equally, on `london/train` people held out until after calibration.",
-    "train_rogue": "Perceptual error of the network's own render on `fairface/test`, judged by a recogniser that training "
-    "did not use; `moved` is the median movement of the landmarks, in percent of the outer-eye distance. The paper's "
+    "train_tone": "ITA errors in degrees, over types weighted equally, on held-out `london/train` people.",
+    "train_rogue": "Perceptual error of the network's own render on `fairface/test`, judged by a recogniser that "
+    "training did not use; `moved` is the median movement of the landmarks, in percent of the outer-eye distance. "
+    "The paper's "
     "reductions, from R-Net and on its data, are 13% (occluded) and 17% (noisy). Noise adds almost nothing to either "
     "network here, because FaceMesh sees through it, so its share is a ratio of tiny numbers. `rendering_share` is of a "
     "forward and backward pass on one core.",

@@ -44,7 +44,7 @@ def read_marked_mesh(path: Path) -> MarkedMesh:
     uv = torch.zeros(0, 2) if uv is None else torch.tensor(uv * [1, -1] + [0, 1]).float()
     return MarkedMesh(Mesh(torch.tensor(part.vertices * metres).float(), faces, uv, faces), landmarks * metres)
 
-# %% ../../nbs/03_morphable/07_transfer.ipynb #6fc1c6af
+# %% ../../nbs/03_morphable/07_transfer.ipynb #5bff96a5
 AGREED = [8, *range(17, 68)]  # the chin and the inner landmarks
 
 
@@ -53,12 +53,12 @@ def similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return trimesh.registration.procrustes(source, target, reflection=False, return_cost=False)
 
 
-def bend(head: MorphableModel, target: MarkedMesh) -> np.ndarray:
-    "The target's vertices (V, 3), moved onto the model's mean head."
-    ours = head.landmarks.on(head.mean.vertices).double().numpy()[AGREED]
-    transform = similarity(target.landmarks[AGREED], ours)
+def bend(head: MorphableModel, target: MarkedMesh, anchors: list[int] = AGREED) -> np.ndarray:
+    "The target's vertices (V, 3), moved onto the model's mean head by the landmarks numbered in `anchors`."
+    ours = head.landmarks.on(head.mean.vertices).double().numpy()[anchors]
+    transform = similarity(target.landmarks[anchors], ours)
     vertices, theirs = (
-        trimesh.transform_points(each, transform) for each in (target.mesh.vertices.numpy(), target.landmarks[AGREED])
+        trimesh.transform_points(each, transform) for each in (target.mesh.vertices.numpy(), target.landmarks[anchors])
     )
     correction = RBFInterpolator(theirs, ours - theirs, smoothing=0.02, kernel="gaussian", epsilon=1 / 0.025, degree=-1)
     return vertices + correction(vertices)
@@ -67,10 +67,10 @@ def bend(head: MorphableModel, target: MarkedMesh) -> np.ndarray:
 class TextureTransfer:
     "Carries maps from a model's UV layout to `target`'s, at `size` texels."
 
-    def __init__(self, head: MorphableModel, target: MarkedMesh, size: int = 256) -> None:
+    def __init__(self, head: MorphableModel, target: MarkedMesh, size: int = 256, anchors: list[int] = AGREED) -> None:
         if not len(target.mesh.uv):
             raise FaceAlbedoError("the target mesh has no UVs")
-        vertices = bend(head, target)
+        vertices = bend(head, target, anchors)
         hidden = head.masks["mouth"] + head.masks["sockets"] + head.masks["eyes"]
         outer = (hidden[head.mean.faces] < 0.6).all(1)
         skin, corner_uvs = (
