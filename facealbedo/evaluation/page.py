@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-# %% ../../nbs/09_evaluation/17_page.ipynb #2aff5538
+# %% ../../nbs/09_evaluation/17_page.ipynb #1c326395
 _SECTIONS = {
     "tone": "`relit/test`, `retoned` and `pairs`. `coverage` is how often the 90% interval holds the reference.",
     "rendered": "Mitsuba renders of ICT heads, scored as FAIR is. FAIR itself has not been run.",
@@ -42,7 +42,9 @@ _EXPERIMENTS = {
     "network here, because FaceMesh sees through it, so its share is a ratio of tiny numbers. `rendering_share` is of a "
     "forward and backward pass on one core.",
     "ablate_rogue": "Short runs without the perceptual loss, scored on unseen `fairface/train` faces under drawn "
-    "occluders. Columns are as for `train_rogue`.",
+    "occluders. Columns are as for `train_rogue`. L_O gives nearly all of the gain. Against the paper, the adversarial "
+    "loss does nothing that we can measure, L2 does as well, and so do R-Net- and MoFA-style training when they are "
+    "given the clean landmarks. The differences are small, and each row is one seed.",
     "train_id2albedo": "The paper's method, on `tone` and `rendered`. Each row saw 240 pictures and the full model "
     "1,200, against the paper's 400,000. None has learnt more than a hint of tone, so these runs neither support nor "
     "contradict its Tables 4 and 5. Its own figures are 12.07 and 4.91 on FAIR.",
