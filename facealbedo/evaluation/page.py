@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-# %% ../../nbs/09_evaluation/17_page.ipynb #b757bd5d
+# %% ../../nbs/09_evaluation/17_page.ipynb #574d90d1
 _SECTIONS = {
     "tone": "`relit/test`, `retoned` and `pairs`. `coverage` is how often the 90% interval holds the reference.",
     "rendered": "Mitsuba renders of ICT heads, scored as FAIR is. FAIR itself has not been run.",
@@ -51,7 +51,7 @@ _EXPERIMENTS = {
     "judge_app-several": "ITA figures weigh the five groups equally. The right view is scored as in `maps`.",
     "judge_app-video": "Three rendered clips. Jitter is the root mean square of the error's second difference.",
     "judge_app-widgets": "A redraw, and how many renders of the head at its size it costs.",
-    "judge_app-scaling": "On one core. A command's time is processor time, and includes starting Python and loading the networks.",
+    "judge_app-scaling": "On one core. A command's time is processor time, with its start included.",
     "train_cover": "Intersection over union with its own labels, on training faces.",
 }
 
