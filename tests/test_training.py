@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from facealbedo.core.files import FaceAlbedoError
-from facealbedo.training import photos
+from facealbedo.training import photos, store
 from facealbedo.training.loop import Plan, Task, train
 
 PROGRAM = Path(__file__).with_name("train_student.py")
@@ -95,7 +95,7 @@ def test_a_checkpoint_refuses_another_plan(tmp_path):
 def test_photos_are_prepared_once_and_bad_ones_counted(toy, tmp_path, monkeypatch):
     folder = shutil.copytree(toy / "fairface/train", tmp_path / "nested/00000").parent
     (folder / "0.jpg").touch()
-    monkeypatch.setattr(photos, "_SHARD", 1)
+    monkeypatch.setattr(store, "SHARD_ITEMS", 2)
     first = photos.PhotoSet(folder, 64)
     monkeypatch.setattr(photos, "describe", None)
     second = photos.PhotoSet(folder, 64)

@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['Colours', 'LUMINANCE', 'SKIN_TYPES', 'TYPE_FLOORS', 'srgb_to_linear', 'linear_to_srgb', 'decode', 'encode',
-           'linear_to_lab', 'lab_to_linear', 'lab_to_linear_tensor', 'ita', 'skin_type', 'SkinTone']
+           'linear_to_lab', 'lab_to_linear', 'lab_to_linear_tensor', 'linear_to_lab_tensor', 'ita', 'skin_type',
+           'SkinTone']
 
 # %% ../../nbs/01_core/01_colour.ipynb #bc3daaa0
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 import torch
@@ -70,15 +71,27 @@ def lab_to_linear_tensor(lab: torch.Tensor) -> torch.Tensor:
     to_f, to_rgb = (lab.new_tensor(np.linalg.inv(matrix)) for matrix in (_F_TO_LAB, _RGB_TO_RELATIVE_XYZ))
     return (((lab + lab.new_tensor([16, 0, 0]))[..., None, :] * to_f).sum(-1)[..., None, :] ** 3 * to_rgb).sum(-1)
 
+
+def linear_to_lab_tensor(linear: torch.Tensor) -> torch.Tensor:
+    "`linear_to_lab` with a gradient, likewise."
+    xyz = (linear[..., None, :] * linear.new_tensor(_RGB_TO_RELATIVE_XYZ)).sum(-1)
+    f = xyz.clamp(min=_KNEE**3) ** (1 / 3)
+    return (f[..., None, :] * linear.new_tensor(_F_TO_LAB)).sum(-1) - linear.new_tensor([16, 0, 0])
+
 # %% ../../nbs/01_core/01_colour.ipynb #1cc48295
 SKIN_TYPES = ("I", "II", "III", "IV", "V", "VI")
 TYPE_FLOORS = (55, 41, 28, 10, -30)  # degrees; a type lies above its floor
 
 
-def ita(lab: ArrayLike) -> np.ndarray:
-    "Individual typology angle in degrees (...) of CIELAB colours (..., 3)."
-    lab = np.asarray(lab)
-    return np.degrees(np.arctan2(lab[..., 0] - 50, lab[..., 2].clip(min=0)))
+@overload
+def ita(lab: torch.Tensor) -> torch.Tensor: ...
+@overload
+def ita(lab: ArrayLike) -> np.ndarray: ...
+def ita(lab: ArrayLike | torch.Tensor) -> np.ndarray | torch.Tensor:
+    "Individual typology angle in degrees (...) of CIELAB colours (..., 3). A tensor keeps its gradient."
+    library: Any = torch if isinstance(lab, torch.Tensor) else np
+    colours = lab if isinstance(lab, torch.Tensor) else np.asarray(lab)
+    return library.rad2deg(library.arctan2(colours[..., 0] - 50, colours[..., 2].clip(min=0)))
 
 
 def skin_type(angle: float) -> str:
