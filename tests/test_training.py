@@ -37,15 +37,18 @@ def test_a_killed_run_resumes_to_the_same_weights(toy, unbroken, tmp_path):
     assert weights(tmp_path / "run/checkpoint.safetensors", "").equal(weights(unbroken / "checkpoint.safetensors", ""))
 
 
-def test_two_processes_match_one(toy, unbroken, two_processes, tmp_path):
+def test_two_processes_match_one(toy, two_processes, tmp_path):
+    subprocess.run([sys.executable, PROGRAM, toy / "fairface/train", tmp_path / "alone", "unaltered"], check=True)
     subprocess.run(
-        [*two_processes, PROGRAM, toy / "fairface/train", tmp_path / "run"],
+        [*two_processes, PROGRAM, toy / "fairface/train", tmp_path / "run", "unaltered"],
         check=True,
         env=os.environ | {"ACCELERATE_USE_CPU": "true"},
     )
-    one, two = (weights(folder / "checkpoint.safetensors") for folder in (unbroken, tmp_path / "run"))
+    one, two = (weights(tmp_path / name / "checkpoint.safetensors") for name in ("alone", "run"))
     assert len(list((tmp_path / "run/curves").iterdir())) == 1
-    assert 0 < (one - two).norm() < 0.02 * (one - weights(f"{unbroken}-start", "")).norm()  # sums round differently
+    assert (
+        0 < (one - two).norm() < 0.02 * (one - weights(tmp_path / "alone-start", "")).norm()
+    )  # sums round differently
 
 
 def test_curves_and_pictures_reach_tensorboard(unbroken):

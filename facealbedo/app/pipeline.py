@@ -17,7 +17,6 @@ from torch import Tensor
 
 from ..albedo.complete import Separated, separate
 from ..albedo.projection import generated_filling
-from ..albedo.tone import estimate_tone
 from ..albedo.unwrap import Unwrapped, unwrap
 from .face import Face, on_grey
 from .gltf import Rig
@@ -32,6 +31,7 @@ from ..morphable.builtin import builtin_head, portrait
 from ..morphable.model import MorphableModel
 from ..perception.landmarks import Landmarks
 from ..rogue.geometry import Placed, Sighting, refine, sight
+from ..skin.estimate import estimate_tone
 
 # %% ../../nbs/08_app/05_pipeline.ipynb #5c3977c1
 def draw_overview(face: Face, shot: Shot, head: MorphableModel, size: int = 256) -> Image.Image:

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..albedo.tone import estimate_tone
 from .shots import Choice, digest_of, shots_of
 from ..core.colour import SkinTone
 from ..core.files import FaceAlbedoError
 from ..core.photo import PhotoSource
+from ..skin.estimate import estimate_tone
 
 # %% ../../nbs/08_app/02_tones.ipynb #a827cc9d
 def tone_all(photo: PhotoSource, face: Choice = "all") -> list[SkinTone]:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import trimesh
 
-from ..albedo.tone import estimate_tone
 from ..app.face import Face
 from ..core.photo import PhotoError, find_photos, read_photo
 from .fair import fair_keys
@@ -26,6 +25,7 @@ from ..graphics.render import Mesh
 from ..morphable.builtin import builtin_head
 from ..morphable.transfer import AGREED, MarkedMesh, read_marked_mesh, similarity
 from ..perception.find import find_face
+from ..skin.estimate import estimate_tone
 from ..training.sets import read_table
 
 # %% ../../nbs/09_evaluation/11_geometry.ipynb #de5b52fa

@@ -16,7 +16,6 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..albedo.tone import estimate_tone
 from ..app.face import Face
 from ..core.colour import decode, encode
 from ..core.photo import PhotoError, find_photos, read_named, read_photo
@@ -29,6 +28,7 @@ from ..morphable.fit import fit_pose
 from ..perception.align import align, five_points
 from ..perception.find import find_face
 from ..perception.identity import Recogniser
+from ..skin.estimate import estimate_tone
 
 # %% ../../nbs/09_evaluation/08_images.ipynb #cdba0af9
 class View:

@@ -25,7 +25,7 @@ from ..albedo.projection import generated_filling
 from ..albedo.unwrap import Unwrapped
 from ..app.face import load
 from ..app.pipeline import Pipeline, generated_albedo
-from ..core.colour import SkinTone, decode, encode, linear_to_lab
+from ..core.colour import SkinTone, decode, encode, lab_to_linear, linear_to_lab
 from ..core.files import FaceAlbedoError, data_path, write_file
 from ..core.photo import PHOTO_SUFFIXES, PhotoError, read_photo
 from ..core.pictures import file_bytes
@@ -35,8 +35,9 @@ from ..morphable.model import MorphableModel
 from ..morphable.transfer import read_marked_mesh
 from ..perception.landmarks import Landmarks, cheek_pixels
 from ..rogue.geometry import Placed, Sighting, sight_landmarks
-from ..training.photos import PhotoSet, describe
+from ..training.photos import PhotoSet, cues_of, describe
 from ..training.sets import read_table
+from ..training.skin import even_weights
 
 # %% ../../nbs/09_evaluation/03_methods.ipynb #684efef4
 Item = TypeVar("Item")
@@ -107,17 +108,19 @@ def _mean_head(_: Setting) -> Pipeline:
 
 
 def _cues(setting: Setting) -> Pipeline:
-    from facealbedo.albedo.cue_tone import CueTone, cue_features
     from facealbedo.perception.cues import Cues
+    from facealbedo.skin.teacher import Ridge
 
     cues, photos = Cues(), PhotoSet(setting.path("relit/train"), 160)
     people = read_table(setting.path("london/people.csv"), "person", "L", "a", "b").set_index("person")
     lab = people.loc[[file.stem.split("_")[0] for file in photos.files]].to_numpy()
-    ridge = CueTone.fit(cue_features(photos, cues), lab)
+    features = np.column_stack([cues_of(photos, cues), np.log(photos.column("cheek"))])
+    ridge = Ridge.fit(features, np.log(lab_to_linear(lab)), even_weights(lab), penalty=0.003)
 
     def tone(photo: np.ndarray, _: Landmarks) -> SkinTone:
         record = describe(photo, 160)
-        return _exactly(ridge(np.append(cues(torch.tensor(record["crop"])[None] / 255), np.log(record["cheek"]))))
+        log_colour = ridge(np.append(cues(torch.tensor(record["crop"])[None] / 255), np.log(record["cheek"])))
+        return _exactly(linear_to_lab(np.exp(log_colour)))
 
     return Pipeline(skin_tone=tone)
 

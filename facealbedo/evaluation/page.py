@@ -17,6 +17,9 @@ from matplotlib.figure import Figure
 # %% ../../nbs/09_evaluation/17_page.ipynb #574d90d1
 _SECTIONS = {
     "tone": "`relit/test`, `retoned` and `pairs`. `coverage` is how often the 90% interval holds the reference.",
+    "cameras": "MUCT's frontal photos of its even-numbered people. It has no measured colours. The levels come from the "
+    "cheeks' pixels, so `cheek` ranks well by definition.",
+    "scale": "`fairface/test` beside the cheeks that ISSA measured, of other people.",
     "rendered": "Mitsuba renders of ICT heads, scored as FAIR is. FAIR itself has not been run.",
     "images": "`fairface/test`. ID2Albedo reports SSIM 0.87, LPIPS 0.155, FID 45.6 and identity 0.867, on FFHQ and with "
     "other networks. The default leaves hair, glasses, hands and shadows out of its map, which costs it here.",
@@ -54,6 +57,9 @@ _EXPERIMENTS = {
     "judge_app-scaling": "On one core. A command's time is processor time, with its start included.",
     "train_cover": "Intersection over union with its own labels, on training faces.",
 }
+
+
+_MOST_COLUMNS = 6  # a table with more figures gives each a row
 
 
 def _number(value: Any) -> str:
@@ -100,10 +106,12 @@ def _benchmark(reports: dict[str, dict[str, Any]]) -> list[str]:
         for measure, value in next(iter(report["groups"].values())).items()
         if measure not in ("people", "mae") and value is not None
     }
+    table = pd.DataFrame.from_dict({method: cells(report) for method, report in reports.items()}, "index")
+    wide = table.shape[1] > _MOST_COLUMNS
     return [
         first["note"],
-        _markdown({method: cells(report) for method, report in reports.items()}, "method"),
-        _markdown(by_group, "by type (people)"),
+        _markdown(table.T.to_dict("index"), "figure") if wide else _markdown(table.to_dict("index"), "method"),
+        _markdown(by_group, "by group (people)"),
     ]
 
 
@@ -141,14 +149,33 @@ _BY_GROUP = {
 }
 
 
+_BY_GENDER_AND_AGE = {
+    "ITA error in hard light: women": ("tone", "error_of_women"),
+    "ITA error in hard light: men": ("tone", "error_of_men"),
+    "ITA error in hard light: under 30": ("tone", "error_under_30"),
+    "ITA error in hard light: 30 and over": ("tone", "error_from_30"),
+    "women minus men within a group, in our estimates": ("scale", "women_minus_men"),
+    "women minus men within a group, as ISSA measured": ("scale", "issa_women_minus_men"),
+    "under 30, minus their group's mean": ("scale", "aged_under_30"),
+    "30 to 49, minus their group's mean": ("scale", "aged_30_to_49"),
+    "50 and over, minus their group's mean": ("scale", "aged_50_and_over"),
+}
+
+
 def with_group_figures(card: str, folder: Path) -> str:
-    "The model card with the default's figures for each tone group between its two marks."
-    rows = {}
-    for title, (name, measure) in _BY_GROUP.items():
-        groups = json.loads((folder / f"{name}.json").read_bytes())["figures"]["default"]["groups"]
-        rows[title] = {group: row[measure] for group, row in groups.items()}
+    "The model card with the default's figures by tone, gender and age between its two marks."
+
+    def report(name: str) -> dict[str, Any]:
+        return json.loads((folder / f"{name}.json").read_bytes())["figures"]["default"]
+
+    by_type = {
+        title: {group: row[measure] for group, row in report(name)["groups"].items()}
+        for title, (name, measure) in _BY_GROUP.items()
+    }
+    others = {title: {"degrees": report(name)[figure]} for title, (name, figure) in _BY_GENDER_AND_AGE.items()}
+    tables = f"{_markdown(by_type, 'type')}\n\n{_markdown(others, 'by gender and age')}"
     start, end = "<!-- generated -->\n", "<!-- end -->"
-    return f"{card.partition(start)[0]}{start}\n{_markdown(rows, 'type')}\n\n{end}{card.partition(end)[2]}"
+    return f"{card.partition(start)[0]}{start}\n{tables}\n\n{end}{card.partition(end)[2]}"
 
 
 def results_plot(folder: Path) -> bytes:

@@ -9,6 +9,7 @@ __all__ = ['BENCHMARKS', 'run_benchmark']
 from pathlib import Path
 
 from ..core.files import FaceAlbedoError
+from .cameras import score_cameras
 from .fair import score_fair
 from .geometry import score_geometry, score_landmarks
 from .images import score_images
@@ -17,12 +18,15 @@ from .methods import Method, MethodSource, Setting
 from .rendered import score_rendered
 from .report import Report
 from .robustness import score_robustness
+from .scale import score_scale
 from .speed import score_speed
 from .tone import score_tone
 
 # %% ../../nbs/09_evaluation/13_suite.ipynb #6267e0df
 BENCHMARKS = {
     "tone": score_tone,
+    "cameras": score_cameras,
+    "scale": score_scale,
     "rendered": score_rendered,
     "fair": score_fair,
     "images": score_images,

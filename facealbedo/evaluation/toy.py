@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from PIL import Image
 
+from ..core.colour import decode, encode, linear_to_lab
 from ..core.files import write_file
 from ..core.photo import read_photo
 from ..core.pictures import file_bytes
@@ -19,8 +20,8 @@ from .geometry import LONDON_IN_68, LONDON_ROWS
 from .rendered import build_rendered
 from ..morphable.builtin import builtin_head
 from ..perception.find import find_face
-from ..training.sets import environment_files
-from ..training.skin import SKETCHED_SKIN
+from ..training.sets import environment_files, write_table
+from ..training.skin import CHEEK_SITES, SKETCHED_SKIN
 from ..training.toy import toy_data
 
 # %% ../../nbs/09_evaluation/16_toy.ipynb #abf475a8
@@ -39,6 +40,31 @@ def write_toy_recogniser(path: Path) -> Path:
     return path
 
 
+def _write_toy_groups(folder: Path) -> None:
+    "Stand-ins for MUCT, for FairFace's labels and for ISSA, from the toy people. The fifth and sixth are the dark ones."
+    labels = []
+    for number in range(len(SKETCHED_SKIN)):
+        linear = decode(read_photo(folder / f"fairface/test/test{number}.png"))
+        for light, exposure in {"q": 0.6, "r": 1.2}.items():
+            write_file(
+                folder / f"muct/i{2 * number:03}{light}a-mn.png", file_bytes(Image.fromarray(encode(exposure * linear)))
+            )
+        label = {"age": "20-29", "gender": ("Female", "Male")[number % 2], "race": "White" if number < 4 else "Black"}
+        labels += [{"file": f"{split}/{split}{number}.png", **label} for split in ("train", "test")]
+    write_table(folder / "fairface/labels.csv", labels)
+    copies = 4  # of each person, so that both of ISSA's splits have every type
+    colours = np.tile(SKETCHED_SKIN, (copies, 1))
+    np.savez(
+        folder / "issa.npz",
+        linear_srgb=colours,
+        lab=linear_to_lab(colours),
+        subject=[f"toy {number}" for number in range(len(colours))],
+        site=np.full(len(colours), CHEEK_SITES[0]),
+        group=(["CA"] * 4 + ["AF"] * 2) * copies,
+        sex=["F", "M"] * 3 * copies,
+    )
+
+
 def toy_benchmark_data(folder: Path) -> Path:
     "Fill `folder` with a small stand-in for every set, and return it."
     environments = environment_files(toy_data(folder) / "environments/test")
@@ -46,6 +72,7 @@ def toy_benchmark_data(folder: Path) -> Path:
     write_file(folder / "occluders/masks/card.png", file_bytes(Image.new("RGBA", (40, 30), "lightblue")))
     for name in "mfn", "mbf":
         write_toy_recogniser(folder / f"models/recogniser_{name}.onnx")
+    _write_toy_groups(folder)
     points = np.zeros((189, 2))
     points[LONDON_ROWS] = find_face(read_photo(folder / "london/test/test0_front.png")).points68[LONDON_IN_68]
     np.savetxt(folder / "london/test/test0_front.txt", points)

@@ -95,8 +95,11 @@ def measure_people(portraits: Path) -> list[dict]:
     ]
 
 
-def read_table(path: Path, *columns: str, optional: str = "") -> pd.DataFrame:
-    "The `columns` of a CSV file. `person`, `split` and `file` are text and the rest numbers; `optional` may be blank."
+_TEXT_COLUMNS = ("person", "file", "light", "gender", "race")
+
+
+def read_table(path: Path, *columns: str, optional: str = "", text: tuple[str, ...] = ()) -> pd.DataFrame:
+    "The `columns` of a CSV file. `split`, `_TEXT_COLUMNS` and `text` are text and the rest numbers; `optional` may be blank."
     try:
         table = pd.read_csv(path, dtype=str, sep=None, engine="python", encoding="utf-8-sig", keep_default_na=False)
     except (OSError, ValueError, csv.Error) as error:
@@ -109,7 +112,7 @@ def read_table(path: Path, *columns: str, optional: str = "") -> pd.DataFrame:
         values, wanted = table[column].where(table[column] != ""), "filled in"
         if column == "split":
             values, wanted = values.str.lower().where(lambda split: split.isin(["train", "test"])), "train or test"
-        elif column not in ("person", "file"):
+        elif column not in _TEXT_COLUMNS + text:
             values, wanted = pd.to_numeric(values, errors="coerce"), "a number such as -12.5"
         if (bad := values.isna() & ((table[column] != "") | (column != optional))).any():
             row = bad.idxmax()
