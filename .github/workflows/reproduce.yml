@@ -19,6 +19,8 @@ jobs:
     env:
       EXPERIMENT: ${{ inputs.experiment }}
       PRESET: ${{ inputs.preset }}
+      # GitHub's runners have no GPU; one of your own may.
+      PIP_EXTRA_INDEX_URL: ${{ inputs.runner == 'ubuntu-latest' && 'https://download.pytorch.org/whl/cpu' || '' }}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -42,7 +42,8 @@ def read_weights(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
             raise ValueError("wrong checksum")
         with safe_open(path, "pt") as file:
             names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+            # Copies, because a tensor keeps its file mapped, and Windows cannot replace a mapped file.
+            return {name: file.get_tensor(name).clone() for name in names}, file.metadata() or {}
     except (OSError, ValueError, SafetensorError) as error:
         raise FaceAlbedoError(f"{path} is missing or damaged ({error}): restore it, or reinstall facealbedo") from error
 

@@ -67,7 +67,10 @@ def load_bfm(path: str | Path) -> MorphableModel:
         vertices = (mean[0] - mean[0].mean(0)) / 10
         landmarks = vertices[keypoints.view(68)]
     except (OSError, ValueError, LookupError, RuntimeError, MatReadError) as error:
-        raise FaceAlbedoError(f"{path} is not Deep3DFaceRecon's BFM_model_front.mat ({error!r})") from error
+        raise FaceAlbedoError(
+            f"{path} is not Deep3DFaceRecon's BFM_model_front.mat, which that program makes from the 2009 Basel Face "
+            f"Model; the .h5 files of BFM 2017 and 2019 have another mesh and cannot be used ({error!r})"
+        ) from error
     mesh, masks, dense = _borrow(Mesh(vertices, faces, torch.zeros(0, 2), faces), landmarks)
     return MorphableModel(
         mesh,

@@ -6,6 +6,7 @@
 __all__ = ['DEEPFACE_MODELS', 'Recogniser', 'ArcFace', 'aligned_faces']
 
 # %% ../../nbs/04_perception/07_identity.ipynb #28079f4e
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -51,6 +52,8 @@ def _from_onnx(path: Path) -> Callable[[np.ndarray], np.ndarray]:
 def _from_deepface(model: str) -> Callable[[np.ndarray], np.ndarray]:
     if model not in DEEPFACE_MODELS:
         raise FaceAlbedoError(f"unknown DeepFace model {model!r}: choose from {', '.join(DEEPFACE_MODELS)}")
+    # It prefers TensorFlow where that is installed, and TensorFlow 2.13 dropped a layer of the model "DeepFace".
+    os.environ.setdefault("DEEPFACE_BACKEND_ENGINE", "pytorch")
     from deepface import DeepFace
 
     return lambda crop: np.array(
@@ -85,12 +88,14 @@ class ArcFace(nn.Module):
     "A frozen recogniser as a torch module, from an ONNX file or `insightface:NAME`."
 
     def __init__(self, source: str | Path) -> None:
+        import onnx
         import onnx2torch
 
         super().__init__()
         path = _onnx_path(source)
         try:
-            self.layers = onnx2torch.convert(path).eval().requires_grad_(False)
+            # Given a path, the converter reopens a temporary file, which Windows forbids.
+            self.layers = onnx2torch.convert(onnx.load(path)).eval().requires_grad_(False)
         except Exception as error:  # its errors share no other base
             raise FaceAlbedoError(f"{path} is not an ONNX file that converts to torch ({error})") from error
         for name, layer in self.layers.named_children():
