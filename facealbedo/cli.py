@@ -11,7 +11,7 @@ import io
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -37,10 +37,10 @@ AllFaces = Annotated[bool, typer.Option("--all-faces", help="Every face, and not
 Box = Annotated[
     tuple[float, float, float, float] | None,
     typer.Option(
-        metavar="LEFT TOP RIGHT BOTTOM", help="The face is here, in pixels of the upright photo: skip detection."
+        metavar="LEFT TOP RIGHT BOTTOM", help="The face is here, in pixels of the upright photo: skip the search."
     ),
 ]
-Cropped = Annotated[bool, typer.Option("--cropped", help="Each photo is already cropped to a face: skip detection.")]
+Cropped = Annotated[bool, typer.Option("--cropped", help="Each photo is already cropped to a face: skip the search.")]
 SamePerson = Annotated[bool, typer.Option("--same-person", help="All photos show one person: give one result.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=64, help="Photos at a time. Default: one for each core, up to 8.")
@@ -55,6 +55,9 @@ def _choice(all_faces: bool, box: Sequence[float] | None, cropped: bool, same_pe
     return box or ("all" if all_faces else "cropped" if cropped else "largest")
 
 
+_MOST_NAMED = 20  # files left out for one cause, on the screen; an audit's report names them all
+
+
 class _Job:
     "Runs work over photos with a progress bar, names each failure, and sums up."
 
@@ -66,6 +69,15 @@ class _Job:
 
         if is_main():
             tqdm.write(text, file)
+
+    def note_left_out(self, left_out: Mapping[Path, str]) -> None:
+        "One line for each cause, with a count and the names."
+        by_cause: dict[str, list[str]] = {}
+        for path, cause in left_out.items():
+            by_cause.setdefault(cause, []).append(str(path))
+        for cause, names in by_cause.items():
+            rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+            self.say(f"{len(names):,} left out ({cause}): {', '.join(names[:_MOST_NAMED])}{rest}", sys.stderr)
 
     def run(
         self, photos: Sequence[Path], work: Callable[[Path], Outcome]
@@ -99,19 +111,17 @@ class _Job:
         raise typer.Exit(bool(self.failed) and is_main())
 
     def usable(self, photos: Sequence[Path], face: Any) -> list[Path]:
-        "Those of one person's photos that show a face."
-        from facealbedo.app.tones import MOST_PHOTOS, tone
+        "Those of one person's photos that show a face. Photos of several people are refused."
+        from facealbedo.app.tones import MOST_PHOTOS, require_one_person, tone
 
         if len(photos) > MOST_PHOTOS:
             raise FaceAlbedoError(f"--same-person takes at most {MOST_PHOTOS} photos, and got {len(photos)}")
-        usable = [
-            photo
-            for photo, found in self.run(photos, lambda photo: tone(photo, face))
-            if not isinstance(found, Exception)
-        ]
-        if not usable:
+        outcomes = self.run(photos, lambda photo: tone(photo, face))
+        tones = {photo: found for photo, found in outcomes if not isinstance(found, Exception)}
+        if not tones:
             self.end(summary=False)
-        return usable
+        require_one_person({str(photo): found for photo, found in tones.items()})
+        return list(tones)
 
 # %% ../nbs/10_cli.ipynb #1ac7ed51
 @app.command()
@@ -135,7 +145,9 @@ def estimate(
     from facealbedo.app.jobs import list_photos
     from facealbedo.app.tones import distinct, joint_digest
 
-    face, places, job = _choice(all_faces, box, cropped, same_person), list_photos(photos), _Job(workers)
+    face, job = _choice(all_faces, box, cropped, same_person), _Job(workers)
+    places, left_out = list_photos(photos)
+    job.note_left_out(left_out)
     models = Foreign(bfm, checkpoint, refine)
     options = f"face={face} {models.options}"
     if same_person:
@@ -149,7 +161,7 @@ def estimate(
 
 @app.command()
 def video(videos: Annotated[list[Path], typer.Argument(readable=False)], out: Results = Path("out")) -> None:
-    "Like estimate, for clips of one person: head.glb is animated."
+    "Like estimate, for the person most seen in each clip: head.glb is animated."
     from facealbedo.app.album import Album
     from facealbedo.app.video import estimate_video
 
@@ -176,7 +188,10 @@ def tone(
 
     if as_csv and as_json:
         raise typer.BadParameter("choose either --csv or --json")
-    face, files, job = _choice(all_faces, box, cropped, same_person), list(list_photos(photos)), _Job(workers)
+    face, job = _choice(all_faces, box, cropped, same_person), _Job(workers)
+    places, left_out = list_photos(photos)
+    files = list(places)
+    job.note_left_out(left_out)
     outcomes = job.run(files, lambda photo: tone_all(photo, face))
     if same_person:
         outcomes = iter([(photos[0], [tone_person(job.usable(files, face), face)])])
@@ -196,15 +211,20 @@ def audit(
     workers: Workers = None,
 ) -> None:
     "Write tones.csv and report.html for many photos. Run it again to resume."
-    from facealbedo.app.audit import Journal, write_audit
+    from facealbedo.app.audit import write_audit
     from facealbedo.app.jobs import is_main, list_photos, settings_of
+    from facealbedo.app.journal import Journal
     from facealbedo.app.rows import tone_rows
     from facealbedo.app.tones import tone_all
 
-    face, files, job = _choice(all_faces, None, cropped), list(list_photos(photos)), _Job(workers)
-    journal = Journal(out, settings_of(f"face={face}"))
+    face, job = _choice(all_faces, None, cropped), _Job(workers)
+    places, left_out = list_photos(photos)
+    files = list(places)
+    journal = Journal(out, files, left_out, settings_of(f"face={face}"))
+    left_out = {Path(row["file"]): row["status"] for row in journal.earlier} | left_out
+    job.note_left_out(left_out)
     if is_main():
-        journal.keep_only(files)
+        journal.begin()
 
     def work(photo: Path) -> list | None:
         return None if (rows := journal.rows(photo)) and rows[0]["status"] == "ok" else tone_all(photo, face)
@@ -214,7 +234,7 @@ def audit(
         if outcome is not None and is_main():
             journal.add(photo, tone_rows(photo, outcome))
     if is_main():
-        print(write_audit(journal, files))
+        print(write_audit(journal, left_out))
     job.end()
 
 # %% ../nbs/10_cli.ipynb #c824420c
@@ -271,7 +291,7 @@ def relight(
             if source.is_dir()
             else lighting.relight(source, face, lighting.at_exposure_of(face, light))
         ]
-    lighting.save_pictures(pictures, out)
+    lighting.save_pictures(pictures, out, face)
     print(out)
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
@@ -15,6 +16,7 @@ from typer.testing import CliRunner
 import facealbedo
 from facealbedo.cli import app
 from facealbedo.core.assets import assets_folder
+from facealbedo.core.colour import decode
 from facealbedo.evaluation.toy import toy_benchmark_data
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -57,6 +59,22 @@ def photo(tmp_path):
 def invoke():
     """Like `command`, in this process, which saves loading everything again."""
     return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)))
+
+
+@pytest.fixture(scope="session")
+def as_hdr():
+    """sRGB pixels as a BT.2020 signal in 0..1, by the formulas of ITU-R BT.2100, with white at 203 cd/m2."""
+
+    def signal(pixels, transfer):
+        nits = 203 * decode(pixels) @ [[0.6274, 0.0691, 0.0164], [0.3293, 0.9195, 0.0880], [0.0433, 0.0114, 0.8956]]
+        if transfer == 16:
+            power = (nits / 10_000) ** 0.1593017578125
+            return ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+        scene = nits / 1000 / (nits / 1000 @ [0.2627, 0.678, 0.0593]).clip(1e-9)[..., None] ** (0.2 / 1.2)
+        upper = 0.17883277 * np.log((12 * scene - 0.28466892).clip(1e-9)) + 0.55991073
+        return np.where(scene <= 1 / 12, np.sqrt(3 * scene), upper)
+
+    return signal
 
 
 @pytest.fixture

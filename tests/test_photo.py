@@ -73,9 +73,34 @@ def test_every_form_gives_the_same_tone(name, tmp_path):
     assert facealbedo.tone(tmp_path / name).ita == pytest.approx(facealbedo.tone(PIXELS).ita, abs=2)
 
 
-def test_deep_grey_is_scaled_not_clipped(tmp_path):
-    cv2.imwrite(tmp_path / "grey.png", np.full((4, 4), 100 * 257, np.uint16))
-    assert (read_photo(tmp_path / "grey.png") == 100).all()
+def save_tagged(path, pixels, primaries, transfer):
+    Image.fromarray(pixels).save(path, quality=100, color_primaries=primaries, transfer_characteristics=transfer)
+    before, after = path.read_bytes().split(b"nclx", 1)  # Pillow has no option for an AVIF's tags
+    path.write_bytes(before + b"nclx" + struct.pack(">HH", primaries, transfer) + after[4:])
+    return path
+
+
+def test_an_avifs_gamut_is_converted(tmp_path):
+    path = save_tagged(tmp_path / "p3.avif", np.full((16, 16, 3), (200, 150, 120), np.uint8), 12, 13)
+    loaded = Image.open(path)
+    loaded.load()
+    for source in path, Image.open(io.BytesIO(path.read_bytes())), loaded:
+        assert read_photo(source)[0, 0].tolist() == pytest.approx([209, 148, 115], abs=2)
+
+
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+@pytest.mark.parametrize("kind", ["heic", "avif"])
+def test_an_hdr_photo_gives_the_tone_of_a_standard_one(as_hdr, kind, transfer, tmp_path):
+    pixels = np.hstack([astronaut(), astronaut()[:, :40]])  # more than one tile of the tone mapper
+    path = save_tagged(tmp_path / f"hdr.{kind}", np.uint8(np.rint(255 * as_hdr(pixels, transfer))), 9, transfer)
+    assert np.abs(read_photo(path) - pixels.astype(int)).mean() < 3.5
+    assert facealbedo.tone(path).ita == pytest.approx(facealbedo.tone(pixels).ita, abs=2)
+
+
+@pytest.mark.parametrize("name", ["grey.png", "grey.pgm"])
+def test_deep_grey_is_scaled_not_clipped(name, tmp_path):
+    cv2.imwrite(tmp_path / name, np.full((4, 4), 100 * 257, np.uint16))
+    assert (read_photo(tmp_path / name) == 100).all()
 
 
 @pytest.mark.parametrize(

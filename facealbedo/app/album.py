@@ -6,19 +6,23 @@
 __all__ = ['Made', 'scratch_in', 'Saved', 'Album']
 
 # %% ../../nbs/08_app/11_album.ipynb #ff9f4fe7
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from .face import FILES, Face, is_free, publish
-from .jobs import settings_of, stored_result
+from .face import Face
+from .jobs import settings_of
+from .results import FILES, in_the_way, publish, stored_result
 from .shots import digest_of
-from ..core.photo import PhotoError
+from .tones import describe
+from ..core.seals import is_unedited
 
 # %% ../../nbs/08_app/11_album.ipynb #ad6b09b9
 @contextmanager
@@ -51,6 +55,11 @@ class Saved:
     skipped: bool = False  # it was there already
 
 
+def _summary(face: Face) -> str:
+    frames = f"found in {face.motion.found.sum()} of {len(face.motion.found)} frames, " if face.motion else ""
+    return frames + describe(face.skin_tone)
+
+
 class Album:
     "Saves what `make` gives for each photo of `places` below `out`. With `numbered`, faces go in `face-0`, `face-1`..."
 
@@ -62,35 +71,48 @@ class Album:
         # Folded, because Windows and macOS take A and a for one name.
         self._owners = {str(place).casefold(): photo for photo, place in reversed(list(places.items()))}
 
-    def _folder(self, photo: Path, digest: str, first: str) -> Path:
+    def _folders(self, photo: Path, digest: str) -> Iterator[Path]:
+        "Where a photo's result may be, in order. The last does not exist yet."
         wanted = self.out / self.places[photo]
-        plain = [wanted] * (self._owners[str(self.places[photo]).casefold()] == photo)
-        for folder in plain + [wanted.with_name(f"{wanted.name}-{digest[:length]}") for length in (8, 16)]:
-            stored = stored_result(folder / first)
-            if stored.get("digest") == digest if stored else is_free(folder / first) and not folder.is_file():
-                return folder
-        raise PhotoError(f"other files are in the way in {folder}")
+        if self._owners[str(self.places[photo]).casefold()] == photo:
+            yield wanted
+        for number in count(1):
+            yield (folder := wanted.with_name(f"{wanted.name}-{digest[:8]}" + f"-{number}" * (number > 1)))
+            if not os.path.lexists(folder):
+                return
+
+    def _within(self, number: int) -> str:
+        return f"face-{number}/" if self.numbered else ""
+
+    def _is_done(self, folder: Path, digest: str) -> bool:
+        first = folder / self._within(0)
+        stored = stored_result(first) or {}
+        same = stored.get("digest") == digest and stored.get("settings") == self.settings
+        return same and all((first / name).exists() for name in FILES)
+
+    def _has_room(self, folder: Path, faces: list[Face], others: Mapping[str, bytes]) -> bool:
+        "Whether saving there would lose nothing."
+        if os.path.lexists(folder) and not folder.is_dir():
+            return False
+        if not self.numbered:
+            return not in_the_way(folder, [*FILES, *others], faces[0].digest, faces[0].box)
+        for path in (folder / name for name in others):  # they lie beside face 0's folder, and belong to it
+            if path.exists() and not (stored_result(folder / self._within(0)) and is_unedited(path.read_bytes())):
+                return False
+        places = ((folder / self._within(number), face) for number, face in enumerate(faces))
+        return not any(in_the_way(place, FILES, face.digest, face.box) for place, face in places)
 
     def save(self, photo: Path, scratch: Path, digest: str | None = None) -> Saved:
-        first = "face-0" * self.numbered
-        folder = self._folder(photo, digest := digest or digest_of(photo), first)
-        stored = stored_result(folder / first)
-        if (
-            stored
-            and stored.get("settings") == self.settings
-            and all((folder / first / name).exists() for name in FILES)
-        ):
-            return Saved(folder, "done before", skipped=True)
-        (faces, others), files = self.make(photo), dict[str, bytes]()
+        digest = digest or digest_of(photo)
+        for folder in self._folders(photo, digest):
+            if self._is_done(folder, digest):
+                return Saved(folder, "done before", skipped=True)
+        faces, others = self.make(photo)
+        faces, files = [replace(face, settings=self.settings, digest=digest) for face in faces], dict[str, bytes]()
         for number, face in reversed(list(enumerate(faces))):  # face 0 moves last, and marks the photo as done
-            within = f"face-{number}/" * self.numbered
-            files |= {
-                within + name: content
-                for name, content in replace(face, settings=self.settings, digest=digest).files().items()
-            }
-            if not (stored_result(folder / within) or is_free(folder / within, [*FILES, *others])):
-                raise PhotoError(f"other files are in the way in {folder / within}")
-        for name in FILES[1:] if stored else ():  # or a kill could leave old pictures beside new numbers
-            (folder / first / name).unlink(missing_ok=True)
+            files |= {self._within(number) + name: content for name, content in face.files().items()}
+        folder = next(each for each in self._folders(photo, digest) if self._has_room(each, faces, others))
+        for name in FILES[1:]:  # or a kill could leave old pictures beside new numbers
+            (folder / self._within(0) / name).unlink(missing_ok=True)
         publish({**files, **others}, folder, scratch)
-        return Saved(folder, "; ".join(f"ITA {face.skin_tone.ita:.0f}, type {face.skin_tone.type}" for face in faces))
+        return Saved(folder, "; ".join(map(_summary, faces)))

@@ -12,13 +12,14 @@ import trimesh
 from PIL import Image
 
 from .face import Face
-from ..core.files import MARK, require_ours, write_file
+from ..core.files import write_file
 from ..core.pictures import file_bytes
+from ..core.seals import BLANK_SEAL, require_replaceable, seal
 from ..morphable.builtin import builtin_head
 from ..morphable.transfer import TextureTransfer, read_marked_mesh
 
 # %% ../../nbs/08_app/09_export.ipynb #7980870e
-_MATERIAL = f"# {MARK}\nnewmtl skin\nKd 1 1 1\nKs 0.1 0.1 0.1\nNs 200\nNi 1.4\nmap_Kd head.png\n"
+_MATERIAL = f"# {BLANK_SEAL}\nnewmtl skin\nKd 1 1 1\nKs 0.1 0.1 0.1\nNs 200\nNi 1.4\nmap_Kd head.png\n"
 
 
 def export(face: Face, folder: str | Path, layout: str | Path | None = None) -> list[Path]:
@@ -27,7 +28,7 @@ def export(face: Face, folder: str | Path, layout: str | Path | None = None) -> 
         carried = TextureTransfer(builtin_head(), read_marked_mesh(Path(layout).expanduser()), len(face.albedo))(
             face.albedo
         )
-        files = {f"albedo-{Path(layout).stem}.png": file_bytes(Image.fromarray(carried))}
+        files = {f"albedo-{Path(layout).stem}.png": file_bytes(Image.fromarray(carried), subject=face.subject)}
     else:
         original, uv, faces = face.mesh.split_seams()
         visual = trimesh.visual.TextureVisuals(
@@ -36,16 +37,16 @@ def export(face: Face, folder: str | Path, layout: str | Path | None = None) -> 
         vertices, normals = (each[original].numpy() for each in (face.mesh.vertices, face.mesh.normals))
         surface = trimesh.Trimesh(vertices, faces.numpy(), vertex_normals=normals, visual=visual, process=False)
         text = trimesh.exchange.obj.export_obj(
-            surface, include_normals=True, digits=6, mtl_name="head.mtl", header=MARK
+            surface, include_normals=True, digits=6, mtl_name="head.mtl", header=BLANK_SEAL
         )
         files = {
-            "head.obj": text.encode(),
-            "head.mtl": _MATERIAL.encode(),
-            "head.png": file_bytes(Image.fromarray(face.albedo)),
+            "head.obj": seal(text.encode(), face.subject),
+            "head.mtl": seal(_MATERIAL.encode(), face.subject),
+            "head.png": file_bytes(Image.fromarray(face.albedo), subject=face.subject),
         }
     paths = [Path(folder).expanduser() / name for name in files]
     for path in paths:
-        require_ours(path)
+        require_replaceable(path, face.subject)
     for path, content in zip(paths, files.values()):
         write_file(path, content)
     return paths

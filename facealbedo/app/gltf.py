@@ -16,7 +16,7 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from ..core.files import MARK
+from ..core.seals import BLANK_SEAL, seal
 from ..graphics.render import Mesh
 
 # %% ../../nbs/08_app/03_gltf.ipynb #17f7c802
@@ -43,7 +43,7 @@ class Motion:
     angles: np.ndarray  # (T, 3) pitch, yaw, roll in degrees
     translation: np.ndarray  # (T, 3) metres, camera space
     expression: np.ndarray  # (T, E)
-    found: np.ndarray  # (T,) bool; frames without a face are filled in from their neighbours
+    found: np.ndarray  # (T,) bool; frames without this person are filled in from their neighbours
 
 # %% ../../nbs/08_app/03_gltf.ipynb #dc77a48b
 _COMPONENTS = {gltf.FLOAT: np.float32, gltf.UNSIGNED_INT: np.uint32}
@@ -68,7 +68,7 @@ def _sparse(shapes: Tensor, original: bytes) -> tuple[list[tuple[dict, int]], by
 class _Writer:
     def __init__(self) -> None:
         self.file, self.block = (
-            gltf.GLTF2(asset=gltf.Asset(generator=MARK), scene=0, scenes=[gltf.Scene(nodes=[0])]),
+            gltf.GLTF2(asset=gltf.Asset(generator=BLANK_SEAL), scene=0, scenes=[gltf.Scene(nodes=[0])]),
             bytearray(),
         )
 
@@ -147,7 +147,7 @@ def to_glb(rig: Rig, albedo_png: bytes, motion: Motion | None = None) -> bytes:
         writer.animate(motion)
     file.buffers = [gltf.Buffer(byteLength=len(writer.block))]
     file.set_binary_blob(bytes(writer.block))
-    return b"".join(file.save_to_bytes())
+    return seal(b"".join(file.save_to_bytes()))
 
 # %% ../../nbs/08_app/03_gltf.ipynb #44517197
 def from_glb(content: bytes) -> Rig:

@@ -22,7 +22,7 @@ from ..albedo.unwrap import Unwrapped, unwrap
 from .face import Face, on_grey
 from .gltf import Rig
 from .shots import Choice, Shot, digest_of, shots_of
-from .tones import distinct, joint_digest, pooled
+from .tones import distinct, joint_digest, pooled, require_one_person
 from ..core.colour import SkinTone, decode, encode
 from ..core.photo import PhotoSource
 from ..core.pictures import sheet
@@ -43,7 +43,12 @@ def draw_overview(face: Face, shot: Shot, head: MorphableModel, size: int = 256)
     views = [
         on_grey(portrait(face.mesh, texture, yaw=yaw, size=size)) for yaw in (0, -50 if face.angles[1] < 0 else 50)
     ]
-    titles = ["photo", "render on the photo", "in studio light", "from the side"]
+    titles = [
+        f"caveats: {', '.join(tone.caveats)}" if tone.caveats else "photo",
+        "render on the photo",
+        "in studio light",
+        "from the side",
+    ]
     return sheet(
         [crop, overlaid, *views, encode(texture)], [*titles, f"albedo: ITA {tone.ita:.0f}°, type {tone.type}"], size
     )
@@ -131,10 +136,10 @@ class Pipeline:
         return self.build(shots_of(photo, face)[:1], [photo], digest_of(photo))
 
     def estimate_person(self, photos: Iterable[PhotoSource], face: Choice = "largest") -> Face:
-        named = distinct(photos)
-        return self.build(
-            [shots_of(photo, face)[0] for photo in named.values()], list(named.values()), joint_digest(named)
-        )
+        given = distinct(photos)
+        shots = {name: shots_of(photo, face)[0] for name, photo in given.values()}
+        require_one_person({name: self.skin_tone(shot.photo.pixels, shot.found) for name, shot in shots.items()})
+        return self.build(list(shots.values()), [each.photo for each in given.values()], joint_digest(given))
 
     def mesh(self, photo: PhotoSource) -> Mesh:
         "The mesh that `estimate` would give, without its albedo."

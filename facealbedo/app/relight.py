@@ -18,9 +18,10 @@ from torch import Tensor
 from ..albedo.delight import blur, spread
 from .face import Face, Light, as_light
 from ..core.colour import decode, encode
-from ..core.files import MARK, FaceAlbedoError, require_ours, write_file
+from ..core.files import FaceAlbedoError, write_file
 from ..core.photo import PhotoSource, read_photo
 from ..core.pictures import file_bytes
+from ..core.seals import BLANK_SEAL, require_ours, require_replaceable, seal
 from ..graphics.atlas import ramp
 from ..graphics.light import shade
 from ..graphics.raster import rasterise
@@ -96,11 +97,12 @@ def picture_kind(path: Path, animated: bool) -> str:
     return kinds[path.suffix.lower()]
 
 
-def save_pictures(pictures: list[Image.Image], path: Path) -> None:
-    "Save one picture, or several as a looping GIF, with none of the photo's metadata."
-    if (kind := picture_kind(path, len(pictures) > 1)) != "GIF":
-        return write_file(path, file_bytes(pictures[0], kind, quality=95))
-    pictures[0].save(
-        buffer := io.BytesIO(), kind, save_all=True, append_images=pictures[1:], duration=80, loop=0, comment=MARK
-    )
-    write_file(path, buffer.getvalue())
+def save_pictures(pictures: list[Image.Image], path: Path, face: Face) -> None:
+    "Save one picture of a face, or several as a looping GIF, with none of the photo's metadata."
+    kind = picture_kind(path, len(pictures) > 1)
+    require_replaceable(path, face.subject)
+    if kind != "GIF":
+        return write_file(path, file_bytes(pictures[0], kind, quality=95, subject=face.subject))
+    buffer = io.BytesIO()
+    pictures[0].save(buffer, kind, save_all=True, append_images=pictures[1:], duration=80, loop=0, comment=BLANK_SEAL)
+    write_file(path, seal(buffer.getvalue(), face.subject))

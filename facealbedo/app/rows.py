@@ -16,19 +16,19 @@ from typing import Any, Literal, TextIO
 from ..core.colour import SkinTone
 
 # %% ../../nbs/08_app/12_rows.ipynb #c5ec2a50
-COLUMNS = ("file", "face", "status", "ita", "ita_low", "ita_high", "type", "L", "a", "b", "hex")
+COLUMNS = ("file", "face", "status", "ita", "ita_low", "ita_high", "type", "L", "a", "b", "hex", "caveats")
 Row = dict[str, Any]
 
 
 def tone_rows(file: Path, outcome: Sequence[SkinTone] | Exception) -> list[Row]:
-    "A row for each face's tone, or one for the cause of a failure. Besides `COLUMNS`, a row has `caveats`."
+    "A row for each face's tone, or one for the cause of a failure. `caveats` is a list."
     if isinstance(outcome, Exception):
         return [dict.fromkeys(COLUMNS) | {"file": str(file), "status": str(outcome), "caveats": []}]
     values = [
         (round(tone.ita, 2), tone.ita_low, tone.ita_high, tone.type, *tone.lab, tone.hex, list(tone.caveats))
         for tone in outcome
     ]
-    return [dict(zip((*COLUMNS, "caveats"), (str(file), number, "ok", *each))) for number, each in enumerate(values)]
+    return [dict(zip(COLUMNS, (str(file), number, "ok", *each))) for number, each in enumerate(values)]
 
 
 def write_rows(rows: Iterable[Row], style: Literal["table", "csv", "json"], out: TextIO, width: int = 4) -> None:
@@ -39,11 +39,12 @@ def write_rows(rows: Iterable[Row], style: Literal["table", "csv", "json"], out:
             out.write("," * (number > 0) + "\n" + json.dumps(row))
         out.write("\n]\n")
     elif style == "csv":
-        writer = csv.DictWriter(out, COLUMNS, extrasaction="ignore", lineterminator="\n")
+        writer = csv.DictWriter(out, COLUMNS, lineterminator="\n")
         writer.writeheader()
         for row in rows:
-            writer.writerow(row | {"file": "./" * row["file"].lstrip().startswith(tuple("=+-@")) + row["file"]})
+            file = "./" * row["file"].lstrip().startswith(tuple("=+-@")) + row["file"]
+            writer.writerow(row | {"file": file, "caveats": "; ".join(row["caveats"])})
     else:
         for row in chain([dict(zip(COLUMNS, COLUMNS)) | {"caveats": ["caveats"]}], rows):
-            name, *cells = ("" if row[column] is None else str(row[column]) for column in COLUMNS)
+            name, *cells = ("" if row[column] is None else str(row[column]) for column in COLUMNS[:-1])
             print(name.ljust(width), *(cell.rjust(8) for cell in cells), ", ".join(row["caveats"]), file=out)

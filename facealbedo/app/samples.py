@@ -18,6 +18,7 @@ from ..albedo.projection import sample_maps
 from ..core.colour import ita, linear_to_lab, skin_type
 from ..core.files import FaceAlbedoError, write_file
 from ..core.pictures import file_bytes
+from ..core.seals import is_unedited
 from ..morphable.builtin import builtin_head
 
 # %% ../../nbs/08_app/14_samples.ipynb #a625c44e
@@ -39,8 +40,10 @@ def write_samples(folder: Path, count: int, seed: int) -> Path:
         )
     try:
         for name, albedo in zip(tqdm(names, unit="map", disable=None, leave=False), sample_maps(count, seed)):
+            if (folder / name).exists() and not is_unedited((folder / name).read_bytes()):
+                continue
             angle = round(float(ita(linear_to_lab(cheek_colour(builtin_head(), albedo)))), 2)
-            write_file(folder / name, file_bytes(Image.fromarray(albedo)))
+            write_file(folder / name, file_bytes(Image.fromarray(albedo), subject=name))
             listed[name] = [name, str(angle), skin_type(angle)]
     finally:  # a stopped run still lists what it wrote
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *listed.values()])

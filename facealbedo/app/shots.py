@@ -14,7 +14,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..core.photo import Decoded, PhotoError, PhotoSource, read_photo, read_reduced
+from ..core.photo import Decoded, PhotoError, PhotoSource, read_photo, read_reduced, require_file
 from ..perception.find import face_in, find_face, find_faces
 from ..perception.landmarks import Landmarks
 
@@ -62,9 +62,8 @@ def digest_of(source: PhotoSource) -> str:
     if not isinstance(source, str | Path):
         return hashlib.sha256(np.ascontiguousarray(read_photo(source)).data).hexdigest()[:16]
     try:
-        with Path(source).expanduser().open("rb") as file:
+        require_file(path := Path(source).expanduser())
+        with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except IsADirectoryError:
-        raise PhotoError("a folder, with no photos to read") from None
     except OSError as error:
         raise PhotoError(error.strerror) from error

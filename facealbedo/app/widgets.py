@@ -20,6 +20,7 @@ from PIL import Image
 
 from .face import Face
 from .pipeline import estimate
+from .tones import describe
 from .toys import Toy, relit
 from ..core.files import FaceAlbedoError
 from ..core.pictures import file_bytes
@@ -68,10 +69,7 @@ def your_photo() -> ipywidgets.VBox:
         except FaceAlbedoError as error:
             note.value = escape(f"{file['name']}: {error}")
             return
-        tone = face.skin_tone
-        note.value = (
-            f"ITA {tone.ita:.0f}° ({tone.ita_low:.0f} to {tone.ita_high:.0f}), type {tone.type}. {_download(face)}"
-        )
+        note.value = f"{escape(describe(face.skin_tone))}. {_download(face)}"
         result.children = (live(relit(face)),)
 
     upload.observe(show_upload, "value")

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
-from .files import MARK
+from .seals import BLANK_SEAL, seal
 
 # %% ../../nbs/01_core/04_pictures.ipynb #e53443a4
 def sheet(
@@ -40,13 +40,15 @@ def sheet(
     return page
 
 
-def file_bytes(picture: Image.Image, kind: str = "PNG", quality: int = 85) -> bytes:
-    "A picture as the content of a PNG or JPEG file, favouring speed over size."
-    buffer = io.BytesIO()
-    notes = PngInfo()
-    notes.add_text("Software", MARK)
-    picture.save(buffer, kind, compress_level=1, quality=quality, pnginfo=notes, comment=MARK)
-    return buffer.getvalue()
+def file_bytes(picture: Image.Image, kind: str = "PNG", quality: int = 85, subject: str | None = None) -> bytes:
+    "A picture as the content of a PNG or JPEG file, favouring speed over size. Given a `subject`, it is sealed."
+    buffer, notes = io.BytesIO(), PngInfo()
+    if subject is None:
+        picture.save(buffer, kind, compress_level=1, quality=quality)
+        return buffer.getvalue()
+    notes.add_text("Software", BLANK_SEAL)
+    picture.save(buffer, kind, compress_level=1, quality=quality, pnginfo=notes, comment=BLANK_SEAL)
+    return seal(buffer.getvalue(), subject)
 
 
 def show(

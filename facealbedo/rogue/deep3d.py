@@ -15,6 +15,7 @@ import torch
 from scipy.io import savemat
 
 from ..core.files import FaceAlbedoError, atomic
+from ..core.seals import BLANK_SEAL, seal
 from ..morphable.model import MorphableModel
 from ..perception.landmarks import Landmarks
 from .network import PictureNetwork, crop_camera, from_deep3d, head_frame
@@ -39,6 +40,9 @@ def save_checkpoint(path: Path, network: PictureNetwork) -> None:
         torch.save({"net_recon": {name: value.cpu() for name, value in network.state_dict().items()}}, scratch)
 
 
+_MAT_TEXT = 116  # bytes of free text at the start of a .mat file
+
+
 @torch.no_grad()
 def deep3d_mat(network: PictureNetwork, head: MorphableModel, photo: np.ndarray, found: Landmarks) -> bytes:
     "The content of Deep3D's `.mat` result: the network's own numbers, and `lm68` in pixels of its 224 px crop."
@@ -51,4 +55,5 @@ def deep3d_mat(network: PictureNetwork, head: MorphableModel, photo: np.ndarray,
     savemat(
         buffer := io.BytesIO(), {name: part.numpy() for name, part in zip(names, (*raw.split(head.layout, 1), points))}
     )
-    return buffer.getvalue()
+    header = f"MATLAB 5.0 MAT-file, {BLANK_SEAL}".ljust(_MAT_TEXT).encode()
+    return seal(header + buffer.getvalue()[_MAT_TEXT:])

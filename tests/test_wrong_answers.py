@@ -1,0 +1,76 @@
+"""Input that has no right answer is refused, and doubts are shown with the answer."""
+
+import csv
+from datetime import datetime
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data as pictures
+
+import facealbedo
+from facealbedo.app.pipeline import Pipeline
+from facealbedo.app.shots import shots_of
+from facealbedo.app.widgets import your_photo
+from facealbedo.core.colour import SkinTone
+from facealbedo.core.files import FaceAlbedoError
+from facealbedo.core.photo import PhotoError
+from facealbedo.core.pictures import file_bytes
+
+PORTRAIT = pictures.astronaut()[:256, 96:352].copy()
+NOT_FACES = {
+    "wall": pictures.brick,
+    "black": lambda: np.zeros((200, 200), np.uint8),
+    "skin": lambda: np.full((200, 200, 3), (200, 150, 120), np.uint8),
+    "retina": pictures.retina,
+    "cup": pictures.coffee,
+}
+
+
+@pytest.mark.parametrize("choice", ["cropped", (20, 20, 180, 180)])
+@pytest.mark.parametrize("name", NOT_FACES)
+def test_a_box_or_a_crop_must_hold_a_face(name, choice):
+    with pytest.raises(PhotoError, match="no face"):
+        facealbedo.tone(NOT_FACES[name](), choice)
+
+
+def test_a_box_beside_a_face_does_not_measure_it():
+    with pytest.raises(PhotoError, match="no face"):
+        facealbedo.tone(pictures.astronaut(), (240, 50, 400, 210))
+
+
+def test_cropped_faces_pass_when_dark_light_or_covered(data):
+    photos = [*sorted((data / "occluded").glob("*.jpg"))[::6], *(data / "relit/test").glob("0[04][23]_*")]
+    assert len([shots_of(photo, "cropped") for photo in photos]) > 20
+
+
+@pytest.mark.parametrize("job", ["tone", "estimate"])
+def test_photos_of_two_people_are_refused_and_the_odd_one_is_named(data, invoke, job, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos = [data / f"london/test/{name}.jpg" for name in ("043_front", "002_front", "002_smile")]
+    odd, usual = str(invoke(job, *photos, "--same-person").exception).split("too far from")
+    assert "043_front" in odd and "002_" not in odd and "002_" in usual and not list(tmp_path.iterdir())
+    with pytest.raises(FaceAlbedoError, match="043_front"):
+        getattr(facealbedo, f"{job}_person")(photos[:2])
+
+
+def test_a_vague_photo_does_not_join_two_people():
+    tones = iter(
+        [SkinTone.around([68, 10, 13], 15), SkinTone.around([50, 10, 13], 70), SkinTone.around([35, 10, 13], 14)]
+    )
+    with pytest.raises(FaceAlbedoError, match=r"skin in photos\[0\]"):
+        Pipeline(skin_tone=lambda *_: next(tones)).estimate_person([PORTRAIT, PORTRAIT[1:], PORTRAIT[2:]])
+
+
+def test_caveats_are_shown_wherever_a_tone_is(invoke, tmp_path):
+    grey = Image.fromarray(PORTRAIT).convert("L")
+    grey.save(photo := tmp_path / "grey.png")
+    (caveat, *_) = caveats = facealbedo.tone(photo).caveats
+    invoke("audit", photo, "--out", tmp_path)
+    for text in invoke("tone", photo, "--csv").stdout, (tmp_path / "tones.csv").read_text():
+        (row,) = csv.DictReader(text.splitlines())
+        assert list(row)[-1] == "caveats" and row["caveats"] == "; ".join(caveats)
+    assert caveat in invoke("estimate", photo, "--out", tmp_path).stdout
+    upload, note, _ = your_photo().children
+    upload.value = ({"name": "a", "type": "", "size": 0, "last_modified": datetime.now(), "content": file_bytes(grey)},)
+    assert caveat in note.value.split("<a")[0]
