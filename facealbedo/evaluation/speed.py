@@ -6,6 +6,7 @@
 __all__ = ['time_rasteriser', 'score_speed']
 
 # %% ../../nbs/09_evaluation/12_speed.ipynb #1eaf4416
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -71,7 +72,7 @@ def _time_photos(
 ) -> Iterator[tuple[str, dict[str, float]]]:
     def estimate(photo: Path) -> None:
         if isinstance(face := method(photo, photo.stem), Face):
-            face.save(scratch)
+            shutil.rmtree(face.save(scratch / "result"))
 
     estimate(photos[0])  # loads the networks
     times = [
