@@ -16,9 +16,9 @@ from ..core.colour import LUMINANCE, linear_to_srgb
 from .scenes import Dice, Scene
 
 # %% ../../nbs/07_skin/05_cameras.ipynb #ceb186c2
-FACE_METERED_CHANCE = 0.15
-FAR_OFF_CHANCE = 0.12
-STRONG_CAST_CHANCE = 0.25
+FACE_METERED_CHANCE = 0.08
+FAR_OFF_CHANCE = 0.08
+STRONG_CAST_CHANCE = 0.2
 _USUAL_EXPOSURE = 0.3  # deviation
 _USUAL_CAST = 0.08
 _STRONG_CAST = 0.25

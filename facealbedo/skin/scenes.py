@@ -114,7 +114,7 @@ def retoned(scene: Scene, change: Tensor, dice: Dice) -> Scene:
 
 # %% ../../nbs/07_skin/04_scenes.ipynb #63f4045e
 MATT_CHANCE = 0.4
-WHITES_CHANCE = 0.4
+WHITES_CHANCE = 0.15
 SHADING_CHANCE = 0.45
 SHADOW_CHANCE = 0.12
 _WHITES_SPREAD = 0.25  # of their log brightness

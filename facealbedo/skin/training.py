@@ -98,15 +98,15 @@ def twin_pictures(records: dict[str, Tensor], lab: Tensor, lights: Tensor) -> Ba
 
 # %% ../../nbs/07_skin/07_training.ipynb #b8952f08
 LOSS_WEIGHTS = {
-    "guess": 0.25,
+    "guess": 0.35,
     "evidence": 0.5,
-    "difference": 0.25,
+    "difference": 0.4,
     "colour": 0.16,
     "angle": 0.05,
-    "agreement": 0.02,
+    "agreement": 0.017,
     "interval": 0.2,
     "covered": 0.5,
-    "likeness": 1.0,
+    "likeness": 0.0,
 }
 WEIGHT_DECAY = 0.05
 _OUTLIER = 8  # CIELAB units, beyond which a squared error grows only linearly
