@@ -1474,8 +1474,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'facealbedo/skin/network.py'),
                                          'facealbedo.skin.network.ToneNetwork.forward': ( '07_skin/network.html#tonenetwork.forward',
                                                                                           'facealbedo/skin/network.py'),
-                                         'facealbedo.skin.network.ToneNetwork.read': ( '07_skin/network.html#tonenetwork.read',
-                                                                                       'facealbedo/skin/network.py'),
                                          'facealbedo.skin.network.tone_network': ( '07_skin/network.html#tone_network',
                                                                                    'facealbedo/skin/network.py'),
                                          'facealbedo.skin.network.view_of': ('07_skin/network.html#view_of', 'facealbedo/skin/network.py'),

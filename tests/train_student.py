@@ -22,7 +22,6 @@ class UnalteredTask(ToneTask):
         guess, lab, sureness = batch["labels"].split(3, 1)
         crops = self.store.gather(batch["records"].flatten())["crop"].unflatten(0, (-1, 2))
         twins = {"pictures": crops[:, :, ::2, ::2] / 255, "lab": lab[:, None].expand(-1, 2, -1), "guess": guess}
-        twins["records"] = batch["records"]
         return twins | {
             "sureness": sureness[:, 0],
             "hidden": 0 * batch["labels"][:, :2],
@@ -35,7 +34,7 @@ folder = Path(sys.argv[2])
 mode, *count = sys.argv[3:] or ["unbroken"]
 torch.set_num_threads(1)
 torch.manual_seed(0)
-task = (UnalteredTask if mode == "unaltered" else ToneTask)(ToneNetwork(), store, torch.eye(len(store)), make_light()[None], 1e-4)
+task = (UnalteredTask if mode == "unaltered" else ToneTask)(ToneNetwork(), store, make_light()[None], 1e-4)
 safetensors.torch.save_file({name: value.contiguous() for name, value in task.state_dict().items()}, f"{folder}-start")
 
 if count:

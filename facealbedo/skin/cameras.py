@@ -19,7 +19,7 @@ from .scenes import Dice, Scene
 FACE_METERED_CHANCE = 0.08
 FAR_OFF_CHANCE = 0.08
 STRONG_CAST_CHANCE = 0.2
-_USUAL_EXPOSURE = 0.3  # deviation
+_USUAL_EXPOSURE = 0.38  # deviation
 _USUAL_CAST = 0.08
 _STRONG_CAST = 0.25
 _METERED_LEVEL = 0.22  # the linear brightness that a camera gives a face
@@ -38,7 +38,7 @@ def _exposed(scene: Scene, dice: Dice) -> Tensor:
     skin_level = (_luminance(scene.linear) * scene.skin).sum((2, 3), keepdim=True) / (
         scene.skin.sum((2, 3), keepdim=True) + 1
     )
-    exposure = dice.chance(1) * dice.normal(_USUAL_EXPOSURE)
+    exposure = dice.harshness.sign() * dice.normal(_USUAL_EXPOSURE)  # even when gentle, so brightness is never trusted
     metering = (_METERED_LEVEL / (skin_level + 1e-3)).log()
     exposure = exposure + (dice.chance(FACE_METERED_CHANCE) * metering)
     exposure = exposure.lerp(dice.uniform(-2.3, 1.4), dice.chance(FAR_OFF_CHANCE))
@@ -47,7 +47,7 @@ def _exposed(scene: Scene, dice: Dice) -> Tensor:
     return scene.linear * (exposure + cast).exp()
 
 # %% ../../nbs/07_skin/05_cameras.ipynb #d95050b2
-ODD_CHANCE = 0.45
+ODD_CHANCE = 0.5
 _MID_GREY = 0.15  # the linear level that a change of contrast leaves alone
 
 

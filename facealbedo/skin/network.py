@@ -75,10 +75,7 @@ class ToneNetwork(nn.Module):
         self.register_buffer("widening", torch.ones(len(CAVEATS)))
 
     def forward(self, pictures: Tensor) -> Reading:
-        return self.read(self.backbone(pictures))
-
-    def read(self, features: Tensor) -> Reading:
-        "The reading of the backbone's features (batch, C)."
+        features = self.backbone(pictures)
         with torch.autocast(features.device.type, enabled=False):  # half precision would round L* to quarters
             outputs = self.head(features)
         # The offsets and scales put an untrained network's answers in the right range.

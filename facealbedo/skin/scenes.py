@@ -61,7 +61,6 @@ class Scene:
 
     linear: Tensor
     skin: Tensor
-    lips: Tensor
     whites: Tensor
     occluder: Tensor  # sRGB times opacity, and opacity
     normals: Tensor  # (batch, S/4, S/4, 3)
@@ -82,12 +81,24 @@ def cut_out(records: dict[str, Tensor], dice: Dice) -> Scene:
         return functional.grid_sample(layers.permute(0, 3, 1, 2).float(), grid, "bilinear", "border", False) / 255
 
     layers = view(torch.cat([records["crop"], records["masks"], records["occluder"]], 3), TONE_SIZE)
-    crop, skin, lips, whites, occluder = layers.split([3, 1, 1, 1, 4], 1)
+    crop, skin, _, whites, occluder = layers.split([3, 1, 1, 1, 4], 1)
     normals = 2 * view(records["normals"], TONE_SIZE // 4).permute(0, 2, 3, 1) - 1
     normals[..., 0] *= mirror[..., None]
-    return Scene(srgb_to_linear(crop), skin, lips, whites, occluder, normals, records["hidden"])
+    return Scene(srgb_to_linear(crop), skin, whites, occluder, normals, records["hidden"])
 
 # %% ../../nbs/07_skin/04_scenes.ipynb #2d94e7b9
+def retoned(scene: Scene, change: Tensor, dice: Dice) -> Scene:
+    "The scene with the skin's reflectance multiplied by `change` (batch, 3)."
+    mask = scene.skin.lerp(functional.avg_pool2d(scene.skin, 3, 1, 1, count_include_pad=False), dice.uniform(0, 1))
+    return replace(scene, linear=scene.linear * (1 + mask * (change[..., None, None] - 1)))
+
+# %% ../../nbs/07_skin/04_scenes.ipynb #63f4045e
+MATT_CHANCE = 0.55
+WHITES_CHANCE = 0.1
+SHADING_CHANCE = 0.45
+SHADOW_CHANCE = 0.12
+_WHITES_SPREAD = 0.25  # of their log brightness
+_YELLOW = (0.0, 0.4, 1.0)  # how much of each channel a yellow tint takes
 _DARKEST = 1e-3  # linear light; it keeps ratios and logarithms finite
 
 
@@ -101,24 +112,6 @@ def _skin_around(scene: Scene) -> Tensor:
 def _contrast(scene: Scene, around: Tensor) -> Tensor:
     "The logarithm (batch, 1, S, S) of how much brighter each pixel is than the skin around it."
     return ((scene.linear.mean(1, keepdim=True) + _DARKEST) / around.mean(1, keepdim=True)).log()
-
-
-def retoned(scene: Scene, change: Tensor, dice: Dice) -> Scene:
-    "The scene with the skin's reflectance multiplied by `change` (batch, 3)."
-    around = _skin_around(scene)
-    brows = (-6 * (_contrast(scene, around) + dice.uniform(0.4, 1.2))).sigmoid()
-    mask = scene.skin * (1 - dice.chance(0.5) * brows) * (1 - dice.chance(0.5) * dice.uniform(0, 0.8) * scene.lips)
-    mask = mask.lerp(functional.avg_pool2d(mask, 3, 1, 1, count_include_pad=False), dice.uniform(0, 1))
-    highlights = (scene.linear - around).amin(1, keepdim=True).clamp(min=0) * dice.chance(0.5) * dice.uniform(0, 0.8)
-    return replace(scene, linear=scene.linear + mask * (scene.linear - highlights) * (change[..., None, None] - 1))
-
-# %% ../../nbs/07_skin/04_scenes.ipynb #63f4045e
-MATT_CHANCE = 0.4
-WHITES_CHANCE = 0.15
-SHADING_CHANCE = 0.45
-SHADOW_CHANCE = 0.12
-_WHITES_SPREAD = 0.25  # of their log brightness
-_YELLOW = (0.0, 0.4, 1.0)  # how much of each channel a yellow tint takes
 
 
 def _matt(scene: Scene, dice: Dice) -> Tensor:

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 import torch
 from accelerate import PartialState
+from scipy.special import softmax
 
 from ..core.colour import lab_to_linear, linear_to_lab
 from ..perception.cues import Cues
@@ -63,20 +64,27 @@ def clip_readings(store: Store) -> tuple[np.ndarray, np.ndarray]:
 
 # %% ../../nbs/07_skin/02_teacher.ipynb #0f1c488c
 _USUAL_PENALTY = 5e-4
+_GROUP_PENALTY = 2e-4
+_GROUP_SHARPNESS = 6  # turns the probe's scores into probabilities
 _TEACHER_PENALTY = 1e-3
 _FEATURE_SCALE = 1.5  # a larger feature needs a smaller slope, so it is penalised less
 
 
-def clues_of(store: Store, wild: np.ndarray) -> np.ndarray:
-    "The teacher's input (N, clues) for a store of layers. `wild` (N,) marks the photos from everyday cameras."
+def clues_of(store: Store, wild: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    "Each ridge's input (N, clues). `wild` (N,) marks the photos from everyday cameras, and `groups` labels those."
     features, cues = clip_readings(store)
-    cheeks = np.log(store.column("cheek"))
-    usual = Ridge.fit(features[wild], cheeks[wild], np.ones(wild.sum()), _USUAL_PENALTY)
-    return np.hstack([cues, usual(features), _FEATURE_SCALE * features])
+    alike = np.ones(wild.sum())
+    usual = Ridge.fit(features[wild], np.log(store.column("cheek")[wild]), alike, _USUAL_PENALTY)(features)
+    membership = (groups[:, None] == np.unique(groups)).astype(float)
+    scores = Ridge.fit(features[wild], membership, alike, _GROUP_PENALTY)(features)
+    steady = np.hstack([usual, softmax(_GROUP_SHARPNESS * scores, 1)])
+    detailed = np.hstack([usual, cues, _FEATURE_SCALE * features])
+    return [steady, detailed]
 
 
-def guesses(known_clues: np.ndarray, known_lab: np.ndarray, clues: np.ndarray) -> np.ndarray:
-    "CIELAB (N, 3) for `clues` (N, clues), learnt from photos whose true colours (M, 3) are known."
-    weights = np.sqrt(even_weights(known_lab))  # half way to counting each skin type equally
-    teacher = Ridge.fit(known_clues, np.log(lab_to_linear(known_lab)), weights, _TEACHER_PENALTY)
-    return linear_to_lab(np.exp(teacher(clues)))
+def guesses(clues: list[np.ndarray], known: np.ndarray, lab: np.ndarray) -> np.ndarray:
+    "CIELAB (N, 3) for every photo, learnt from the true colours `lab` (N, 3) of those that are `known` (N,)."
+    weights = np.sqrt(even_weights(lab[known]))  # half way to counting each skin type equally
+    targets = np.log(lab_to_linear(lab[known]))
+    answers = [Ridge.fit(each[known], targets, weights, _TEACHER_PENALTY)(each) for each in clues]
+    return linear_to_lab(np.exp(np.mean(answers, 0)))

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.optim import Optimizer
 
@@ -56,7 +56,7 @@ class Twins:
 CHANGE_CHANCE = 0.6
 CHANGE_SPREAD = 0.38  # of log reflectance
 HUE_SPREAD = 0.03
-GENTLE_CHANCE = 0.35  # that a picture is only lightly altered, as most real photos are
+GENTLE_CHANCE = 0.2  # that a picture is only lightly altered, as most real photos are
 _GENTLENESS = 0.35
 _SAME_SKIN_CHANCE = 0.5
 _SAME_PICTURE_CHANCE = 0.2
@@ -98,7 +98,7 @@ def twin_pictures(records: dict[str, Tensor], lab: Tensor, lights: Tensor) -> Ba
 
 # %% ../../nbs/07_skin/07_training.ipynb #b8952f08
 LOSS_WEIGHTS = {
-    "guess": 0.35,
+    "guess": 0.3,
     "evidence": 0.5,
     "difference": 0.4,
     "colour": 0.16,
@@ -106,7 +106,6 @@ LOSS_WEIGHTS = {
     "agreement": 0.017,
     "interval": 0.2,
     "covered": 0.5,
-    "likeness": 0.0,
 }
 WEIGHT_DECAY = 0.05
 _OUTLIER = 8  # CIELAB units, beyond which a squared error grows only linearly
@@ -144,22 +143,18 @@ class ToneTask(Task):
     "Trains a network on `Twins` of a store of layers."
 
     lights: Tensor
-    descriptions: Tensor
 
     def __init__(
         self,
         network: ToneNetwork,
         store: Store,
-        descriptions: Tensor,  # (N, D) CLIP's, of each record
         lights: Tensor,  # (environments, 9, 3) to relight with
         learning_rate: float,
     ) -> None:
         super().__init__()
         self.network = network
-        self.describer = nn.Linear(network.backbone.features, descriptions.shape[1])  # it serves training only
         self.store = store
         self.learning_rate = learning_rate
-        self.register_buffer("descriptions", descriptions - descriptions.mean(0), persistent=False)
         self.register_buffer("lights", lights, persistent=False)
 
     def optimisers(self) -> list[Optimizer]:
@@ -170,14 +165,11 @@ class ToneTask(Task):
     def prepare(self, batch: Batch) -> Batch:
         guess, lab, sureness = batch["labels"].split(3, 1)
         twins = twin_pictures(self.store.gather(batch["records"].flatten()), lab, self.lights)
-        return twins | {"guess": guess, "sureness": sureness[:, 0], "records": batch["records"]}
+        return twins | {"guess": guess, "sureness": sureness[:, 0]}
 
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
-        features = self.network.backbone(batch["pictures"].flatten(0, 1))
-        reading = Reading(*(part.unflatten(0, (-1, 2)) for part in self.network.read(features)))
-        likeness = functional.cosine_similarity(self.describer(features), self.descriptions[batch["records"].flatten()])
-        unlike = LOSS_WEIGHTS["likeness"] * (1 - likeness.mean())
-        return tone_losses(reading, batch, self.network.gains) | {"likeness": unlike}
+        reading = self.network(batch["pictures"].flatten(0, 1))
+        return tone_losses(Reading(*(part.unflatten(0, (-1, 2)) for part in reading)), batch, self.network.gains)
 
     def picture(self, batch: Batch) -> np.ndarray:
         pictures = batch["pictures"][:8, 0]
