@@ -1492,6 +1492,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'facealbedo.skin.scenes.Dice.waves': ( '07_skin/scenes.html#dice.waves',
                                                                                'facealbedo/skin/scenes.py'),
                                         'facealbedo.skin.scenes.Scene': ('07_skin/scenes.html#scene', 'facealbedo/skin/scenes.py'),
+                                        'facealbedo.skin.scenes._blurred': ('07_skin/scenes.html#_blurred', 'facealbedo/skin/scenes.py'),
                                         'facealbedo.skin.scenes._contrast': ('07_skin/scenes.html#_contrast', 'facealbedo/skin/scenes.py'),
                                         'facealbedo.skin.scenes._matt': ('07_skin/scenes.html#_matt', 'facealbedo/skin/scenes.py'),
                                         'facealbedo.skin.scenes._shading': ('07_skin/scenes.html#_shading', 'facealbedo/skin/scenes.py'),

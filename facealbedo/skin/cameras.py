@@ -16,10 +16,10 @@ from ..core.colour import LUMINANCE, linear_to_srgb
 from .scenes import Dice, Scene
 
 # %% ../../nbs/07_skin/05_cameras.ipynb #ceb186c2
-FACE_METERED_CHANCE = 0.08
+FACE_METERED_CHANCE = 0.04
 FAR_OFF_CHANCE = 0.08
-STRONG_CAST_CHANCE = 0.2
-_USUAL_EXPOSURE = 0.38  # deviation
+STRONG_CAST_CHANCE = 0.12
+_USUAL_EXPOSURE = 0.33  # deviation
 _USUAL_CAST = 0.08
 _STRONG_CAST = 0.25
 _METERED_LEVEL = 0.22  # the linear brightness that a camera gives a face
@@ -47,7 +47,7 @@ def _exposed(scene: Scene, dice: Dice) -> Tensor:
     return scene.linear * (exposure + cast).exp()
 
 # %% ../../nbs/07_skin/05_cameras.ipynb #d95050b2
-ODD_CHANCE = 0.5
+ODD_CHANCE = 0.45
 _MID_GREY = 0.15  # the linear level that a change of contrast leaves alone
 
 
@@ -69,7 +69,7 @@ def _toned(srgb: Tensor, dice: Dice) -> Tensor:
     return (srgb ** (changed * dice.normal(0.08)).exp() - s_curve).clamp(0, 1)
 
 # %% ../../nbs/07_skin/05_cameras.ipynb #beced8b7
-LOST_COLOUR_CHANCE = 0.025  # of each of the three
+LOST_COLOUR_CHANCE = 0.015  # of each of the three
 
 
 def monochrome(linear: Tensor, dice: Dice) -> Tensor:

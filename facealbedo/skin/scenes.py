@@ -87,13 +87,20 @@ def cut_out(records: dict[str, Tensor], dice: Dice) -> Scene:
     return Scene(srgb_to_linear(crop), skin, whites, occluder, normals, records["hidden"])
 
 # %% ../../nbs/07_skin/04_scenes.ipynb #2d94e7b9
+def _blurred(mask: Tensor) -> Tensor:
+    return functional.avg_pool2d(mask, 3, 1, 1, count_include_pad=False)
+
+
 def retoned(scene: Scene, change: Tensor, dice: Dice) -> Scene:
     "The scene with the skin's reflectance multiplied by `change` (batch, 3)."
-    mask = scene.skin.lerp(functional.avg_pool2d(scene.skin, 3, 1, 1, count_include_pad=False), dice.uniform(0, 1))
+    near_whites = (4 * enlarged(_blurred(functional.max_pool2d(scene.whites, 2)))).clamp(max=1)
+    whites = (_blurred(scene.whites) * dice.uniform(0.9, 2)).clamp(max=1)
+    mask = scene.skin.maximum(near_whites) * (1 - whites)
+    mask = mask.lerp(_blurred(mask), dice.uniform(0, 1))
     return replace(scene, linear=scene.linear * (1 + mask * (change[..., None, None] - 1)))
 
 # %% ../../nbs/07_skin/04_scenes.ipynb #63f4045e
-MATT_CHANCE = 0.55
+MATT_CHANCE = 0.5
 WHITES_CHANCE = 0.1
 SHADING_CHANCE = 0.45
 SHADOW_CHANCE = 0.12
@@ -116,8 +123,11 @@ def _contrast(scene: Scene, around: Tensor) -> Tensor:
 
 def _matt(scene: Scene, dice: Dice) -> Tensor:
     around = _skin_around(scene)
-    highlights = (2 * _contrast(scene, around) * scene.skin).clamp(0, 1)
-    return scene.linear.lerp(around, highlights * dice.chance(MATT_CHANCE) * dice.uniform(0.4, 1))
+    contrast = _contrast(scene, around)
+    matt = dice.chance(MATT_CHANCE)
+    linear = scene.linear.lerp(around, (2 * contrast * scene.skin).clamp(0, 1) * matt * dice.uniform(0.4, 1))
+    others = contrast.expm1().clamp(0, 1) * (1 - scene.skin)  # whatever else is brighter than the skin
+    return linear * (1 - others * matt * dice.uniform(0, 0.6))
 
 
 def _whites_factor(scene: Scene, dice: Dice) -> Tensor:
