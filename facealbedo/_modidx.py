@@ -1453,6 +1453,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'facealbedo.skin.framing._places': ('07_skin/framing.html#_places', 'facealbedo/skin/framing.py'),
                                          'facealbedo.skin.framing._sharpened': ( '07_skin/framing.html#_sharpened',
                                                                                  'facealbedo/skin/framing.py'),
+                                         'facealbedo.skin.framing._shifted': ( '07_skin/framing.html#_shifted',
+                                                                               'facealbedo/skin/framing.py'),
                                          'facealbedo.skin.framing._shrunk': ('07_skin/framing.html#_shrunk', 'facealbedo/skin/framing.py'),
                                          'facealbedo.skin.framing._with_hat': ( '07_skin/framing.html#_with_hat',
                                                                                 'facealbedo/skin/framing.py'),

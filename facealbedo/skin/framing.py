@@ -51,6 +51,7 @@ JPEG_CHANCE = 0.5
 SHRINKING_CHANCES = {32: 0.06, 48: 0.12, 72: 0.15}  # pixels across: chance
 _RGB_TO_YCC = torch.tensor([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
 _BLOCK = 8
+_SHIFT = 1.2  # pixels, a deviation; a hat or a crop moves the landmarks by about this much
 
 
 def _cropped(pictures: Tensor, dice: Dice) -> Tensor:
@@ -74,6 +75,15 @@ def _compressed(pictures: Tensor, dice: Dice) -> Tensor:
     return torch.einsum("ij,njhw->nihw", _RGB_TO_YCC.inverse().to(to_ycc), transform.T @ rounded @ transform)
 
 
+def _shifted(pictures: Tensor, dice: Dice) -> Tensor:
+    "Moved by whole pixels, which blurs nothing, and mirrored half of the time."
+    across, down = _places(pictures)
+    right, lower = (2 / TONE_SIZE * dice.normal(_SHIFT, 2).round()).unbind(1)
+    mirror = 1 - 2 * dice.chance(0.5)[:, 0]
+    grid = torch.stack(torch.broadcast_tensors(mirror * across + right, down + lower), -1)
+    return functional.grid_sample(pictures, grid, "nearest", "border", align_corners=False)
+
+
 def _noisy(pictures: Tensor, dice: Dice) -> Tensor:
     return (pictures + dice.uniform(0, 0.12) * torch.randn_like(pictures)).clamp(0, 1)
 
@@ -88,11 +98,12 @@ def _sharpened(pictures: Tensor, dice: Dice) -> Tensor:
 
 
 def saved(pictures: Tensor, dice: Dice) -> Tensor:
-    "The network's input (batch, S, S, 3): pictures that may have been noisy, shrunk, sharpened, compressed and cropped."
+    "The network's input (batch, S, S, 3): pictures perhaps noisy, shrunk, sharpened, compressed, cropped and shifted."
     pictures = dice.sometimes(NOISE_CHANCE, _noisy, pictures)
     for size, chance in SHRINKING_CHANCES.items():
         pictures = dice.sometimes(chance, partial(_shrunk, size=size), pictures)
     pictures = dice.sometimes(SHARPENING_CHANCE, _sharpened, pictures)
     pictures = dice.sometimes(JPEG_CHANCE, _compressed, pictures)
     pictures = dice.sometimes(TIGHT_CHANCE, _cropped, pictures)
+    pictures = dice.sometimes(1, _shifted, pictures)
     return pictures.clamp(0, 1).permute(0, 2, 3, 1).contiguous()

@@ -59,7 +59,7 @@ HUE_SPREAD = 0.03
 GENTLE_CHANCE = 0.2  # that a picture is only lightly altered, as most real photos are
 _GENTLENESS = 0.35
 _SAME_SKIN_CHANCE = 0.5
-_SAME_PICTURE_CHANCE = 0.2
+_SAME_PICTURE_CHANCE = 0.25
 _PIGMENT = (-0.12, 0.04, 0.14)  # how much more of each channel it takes than of all three
 _REAL_LUMINANCE = (0.04, 0.56)
 
