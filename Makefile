@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo lab test lint export docs results
+.PHONY: demo lab test lint export docs results gpu
 
 .venv/runtime: settings.ini pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -52,3 +52,17 @@ results: .venv/everything
 	mkdir -p runs
 	$(BIN)/papermill nbs/experiments/judge_app.ipynb runs/judge_app.ipynb -p preset laptop -p publish True
 	$(BIN)/papermill nbs/experiments/benchmarks.ipynb runs/benchmarks.ipynb -p preset laptop -p publish True
+
+# Every training experiment's `gpu` preset. Each records its pictures a second under runs/.
+# Without a GPU, `make gpu GPU_STEPS=1` takes one step of each, at full size.
+gpu_run = $(BIN)/papermill nbs/experiments/$(1).ipynb runs/$(1)-gpu.ipynb -p preset gpu \
+	$(if $(GPU_STEPS),$(foreach name,$(2),-p $(name) $(GPU_STEPS)))
+gpu: .venv/everything
+	mkdir -p runs
+	$(call gpu_run,train_cover,steps)
+	$(call gpu_run,train_rogue,warm_steps steps our_steps)
+	$(call gpu_run,ablate_rogue)
+	$(call gpu_run,build_maps)
+	$(call gpu_run,train_generator,steps)
+	$(call gpu_run,train_id2albedo,steps)
+	$(call gpu_run,train_tone,steps)

@@ -13,14 +13,13 @@ from PIL import Image
 from skimage.data import astronaut
 
 import facealbedo
-from facealbedo.albedo.delight import cheek_colour
 from facealbedo.app.clips import known_clip
 from facealbedo.app.tones import pooled
 from facealbedo.app.video import read_frames, smoothed
 from facealbedo.core.colour import SkinTone, decode, encode
 from facealbedo.core.photo import PhotoError, from_gamut, read_photo
 from facealbedo.graphics.atlas import atlas
-from facealbedo.morphable.builtin import builtin_head
+from facealbedo.morphable.builtin import builtin_head, cheek_colour
 from facealbedo.perception.find import find_face
 from facealbedo.training.occluders import occlude
 

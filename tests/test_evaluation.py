@@ -1,20 +1,25 @@
 import json
+import os
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import sqrtm
 
+import facealbedo
 from facealbedo.core.colour import SKIN_TYPES
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import read_photo
+from facealbedo.evaluation.fair import MASK_FILE
 from facealbedo.evaluation.page import results_page, with_group_figures
 from facealbedo.evaluation.perceptual import frechet_distance
-from facealbedo.evaluation.report import TABLE_1, bootstrap, column_means, fairness
+from facealbedo.evaluation.report import TABLE_1, bootstrap, column_means, fairness, paired
 from facealbedo.evaluation.suite import run_benchmark
+from facealbedo.graphics.atlas import Surface
 from facealbedo.morphable.transfer import read_marked_mesh
 from facealbedo.training.experiment import CHECKOUT
 from facealbedo.training.sets import read_table
@@ -36,6 +41,53 @@ def test_the_truth_scores_zero_in_fairs_layout(toy, tmp_path):
     report = run_benchmark("fair", root / "validation_set/crop-albedos", data=root, out=tmp_path)
     assert set(report.figures.values()) == {0} and tuple(report.groups.index) == SKIN_TYPES
     assert (tmp_path / "fair/maps/scene0001/2.jpg").exists() and (tmp_path / "fair/fair-plot.png").exists()
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+@pytest.fixture
+def fair(toy, tmp_path):
+    "The rendered set as FAIR is downloaded: a test set with no truth, the mask inside, and FLAME's kind of landmarks."
+    root = shutil.copytree(toy / "rendered/test", tmp_path / "fair")
+    shutil.copytree(root / "validation_set/crops/scene0001", root / "test_set/crops/other")
+    (root / "test_set/test_crop_files.txt").write_text("other/0.png\nother/2.png\n")
+    (root / MASK_FILE).rename(root / "validation_set" / MASK_FILE)
+    head = read_marked_mesh(root / "head.obj")
+    _, faces, weights = Surface(head.mesh.vertices.numpy(), head.mesh.faces.numpy()).closest(head.landmarks)
+    embedding = {"full_lmk_faces_idx": faces[None], "full_lmk_bary_coords": weights[None]}
+    others = {"dynamic_lmk_faces_idx": torch.zeros(79, 17), "trap": Trap(root / "ran")}
+    np.save(root / "landmark_embedding.npy", embedding | others)
+    (root / "head.npy").unlink()
+    return root
+
+
+def test_flames_landmark_embedding_is_read_and_cannot_run_code(fair, toy):
+    offsets = read_marked_mesh(fair / "head.obj").landmarks - read_marked_mesh(toy / "rendered/test/head.obj").landmarks
+    assert np.median(np.linalg.norm(offsets, axis=1)) < 1e-4 and not (fair / "ran").exists()
+
+
+def test_fairs_test_set_gets_maps_that_read_as_the_printed_tone(fair, tmp_path):
+    with pytest.raises(FaceAlbedoError, match="no true albedos"):
+        run_benchmark("fair", data=fair, split="test")
+    report = run_benchmark("fair", data=fair, split="test", out=tmp_path / "out")
+    assert report.figures == {"crops": 2, "missed": 0} and (tmp_path / "out/fair/maps/other/2.jpg").exists()
+    printed = [facealbedo.tone(fair / f"test_set/crops/{key}.png").ita for key in report.rows.person]
+    assert report.rows.ita.tolist() == pytest.approx(printed, abs=1)
+    scored = run_benchmark("fair", fair / "validation_set/crop-albedos", data=fair, split="train")
+    assert len(scored.rows) == 6 and "validation set" in scored.note
+
+
+def test_a_paired_interval_sees_a_small_steady_difference():
+    first = pd.DataFrame({"person": range(30), "group": "all", "error": np.arange(30.0)})
+    second = first.assign(error=first.error + np.tile([0.1, 0.3], 15))
+    summary = paired(first, second, lambda rows: {"error": rows.error.mean()})
+    assert summary["error"] == pytest.approx([-0.2, -0.235, -0.165], abs=0.01)
 
 
 def test_the_truth_scores_perfectly_on_tone_and_a_miss_counts_90(toy, tmp_path):

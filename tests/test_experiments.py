@@ -9,7 +9,7 @@ from facealbedo.training.experiment import CHECKOUT
 NOTEBOOKS = {path.stem: path for path in (CHECKOUT / "nbs/experiments").glob("*.ipynb")}
 OVERRIDES = {
     "benchmarks": {"faces": 1},
-    "ablate_rogue": {"rows": 2},
+    "ablate_rogue": {"faces": 2},
     "train_cover": {"steps": 2, "seed": 5},
     "train_generator": {"steps": 1},
 }

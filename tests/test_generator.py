@@ -9,9 +9,6 @@ from skimage.color import deltaE_ciede2000
 from skimage.data import astronaut
 
 import facealbedo
-from facealbedo.albedo.delight import cheek_colour
-from facealbedo.albedo.generator import albedo_generator
-from facealbedo.albedo.generator_training import GeneratorTask, MapExamples, MapSet, start_generator
 from facealbedo.albedo.maps import read_maps, toy_maps
 from facealbedo.albedo.projection import project, retone, sample_maps
 from facealbedo.app.samples import write_samples
@@ -19,7 +16,9 @@ from facealbedo.core.colour import SKIN_TYPES, decode, ita, linear_to_lab, skin_
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import read_photo
 from facealbedo.graphics.atlas import atlas
-from facealbedo.morphable.builtin import builtin_head
+from facealbedo.id2albedo.generator import albedo_generator
+from facealbedo.id2albedo.generator_training import GeneratorTask, MapExamples, MapSet, start_generator
+from facealbedo.morphable.builtin import builtin_head, cheek_colour
 from facealbedo.training.loop import Plan, train
 
 HEAD = builtin_head()

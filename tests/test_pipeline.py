@@ -7,7 +7,6 @@ import torch
 from skimage.data import astronaut
 
 import facealbedo
-from facealbedo.albedo.delight import cheek_colour
 from facealbedo.app.pipeline import Pipeline
 from facealbedo.core.colour import decode, encode, linear_to_lab
 from facealbedo.core.files import FaceAlbedoError
@@ -15,7 +14,7 @@ from facealbedo.core.photo import read_photo
 from facealbedo.evaluation.images import View
 from facealbedo.graphics.atlas import atlas
 from facealbedo.graphics.light import make_light, shade
-from facealbedo.morphable.builtin import builtin_head
+from facealbedo.morphable.builtin import builtin_head, cheek_colour
 
 HEAD = builtin_head()
 

@@ -11,22 +11,26 @@ from scipy.spatial.transform import Rotation
 from skimage.data import astronaut
 
 import facealbedo
-from facealbedo.albedo.id2albedo import ENCODERS, encoder_of
 from facealbedo.core.colour import linear_to_srgb
 from facealbedo.core.files import FaceAlbedoError
+from facealbedo.core.photo import find_photos
 from facealbedo.graphics.light import shade
+from facealbedo.id2albedo.network import ENCODERS, encoder_of
 from facealbedo.morphable.bfm import load_bfm, write_stand_in
 from facealbedo.morphable.builtin import builtin_head
 from facealbedo.morphable.model import on_device
 from facealbedo.perception.find import find_face
+from facealbedo.perception.identity import ArcFace
 from facealbedo.perception.landmarks import Landmarks
-from facealbedo.rogue.deep3d import load_checkpoint, save_checkpoint
+from facealbedo.rogue.deep3d import deep3d_network, load_checkpoint, save_checkpoint
 from facealbedo.rogue.geometry import refine, sight
 from facealbedo.rogue.guidance import projected
 from facealbedo.rogue.guided import observe, rogue_network
-from facealbedo.rogue.network import PictureNetwork, deep3d_shading, from_deep3d, head_frame
-from facealbedo.rogue.robustification import Recipe, RogueTask
-from facealbedo.rogue.triplets import drawn_corruption, triplet
+from facealbedo.rogue.network import deep3d_shading, from_deep3d, head_frame
+from facealbedo.rogue.robustification import RogueTask, Setup, Weights
+from facealbedo.rogue.setup import training_sets
+from facealbedo.rogue.triplets import chosen_faces, triplets
+from facealbedo.training.augment import sparse
 
 HEAD, PHOTO = builtin_head(), astronaut()
 FOUND = find_face(PHOTO)
@@ -37,17 +41,11 @@ def bfm_file(tmp_path_factory):
     return write_stand_in(tmp_path_factory.mktemp("bfm") / "BFM_model_front.mat")
 
 
-@pytest.fixture(scope="module")
-def batch():
-    example = triplet(PHOTO, HEAD, drawn_corruption([], (0, 1, 0, 0, 0)), 64, np.random.default_rng(0))
-    return torch.utils.data.default_collate([example | {"identity": torch.zeros(80), "known": 0}])
-
-
 def test_deep3ds_files_give_deep3ds_landmarks(bfm_file, invoke, photo, tmp_path):
     torch.manual_seed(0)
-    network = PictureNetwork([80, 64, 80, 3, 27, 3], "resnet18")
-    for layer in network.final_layers:
-        torch.nn.init.normal_(layer.bias, std=0.1)
+    network = deep3d_network(load_bfm(bfm_file), "resnet18")
+    torch.nn.init.normal_(network.last.bias, std=0.1)
+    network.last.bias.data /= network.gains
     save_checkpoint(tmp_path / "epoch.pth", network)
     assert (
         invoke(
@@ -120,25 +118,39 @@ def test_refining_ignores_hidden_landmarks():
     assert sighting.clear < 0.2 and (own - refined)[:, :2].abs().mean() < 0.4
 
 
-@pytest.mark.parametrize(
-    ("recipe", "changes"), [(Recipe(), False), (Recipe(target="copy"), True), (Recipe(target="masked copy"), False)]
-)
-def test_only_mofa_compares_with_the_occluder(batch, recipe, changes):
-    task = RogueTask(rogue_network(), HEAD, replace(recipe, perceptual=0), torch.nn.Identity(), 0)
-    repainted = batch["pictures"].clone()
-    repainted[:, 1][batch["bare"] == 0] = 77
-    before, after = (task(batch | {"pictures": pictures}, 0)["occluded"] for pictures in (batch["pictures"], repainted))
-    assert bool(before != after) == changes
+def test_a_checkpoint_keeps_its_answers_and_has_deep3ds_layers(tmp_path):
+    torch.manual_seed(0)
+    network, pictures = deep3d_network(HEAD, "resnet18").eval(), torch.rand(2, 64, 64, 3)
+    torch.nn.init.normal_(network.last.weight, std=0.1)
+    network.set_prior(torch.randn(80), torch.randn(80, 80) / 9)
+    save_checkpoint(tmp_path / "epoch.pth", network)
+    state = torch.load(tmp_path / "epoch.pth")["net_recon"]
+    assert [len(state[f"final_layers.{k}.weight"]) for k in range(7)] == [80, 52, 80, 3, 27, 2, 1]
+    assert "backbone.conv1.weight" in state
+    assert torch.allclose(load_checkpoint(tmp_path / "epoch.pth", HEAD)(pictures), network(pictures), atol=1e-4)
 
 
-def test_the_papers_losses_train_the_papers_network_on_bfm_in_mixed_precision(batch, bfm_file):
+def test_triplets_are_fresh_and_their_landmarks_follow_the_picture(toy):
+    sets = training_sets(HEAD, find_photos(toy / "fairface/train")[:3], 1, 0, toy, 208)
+    network = deep3d_network(HEAD, "resnet18")
+    torch.manual_seed(0)
+    batch = triplets(chosen_faces(sets.sources, torch.zeros(4), 80), sets.occluders, network)
+    assert len({float(added.sum()) for added in batch["added"]}) == 4
+    for picture, points in zip((255 * batch["pictures"][:, 0]).byte().numpy(), sparse(batch["points"]).numpy()):
+        assert np.linalg.norm(find_face(picture).points68 - 224 * points, axis=1).mean() < 4
+
+
+def test_the_papers_losses_train_the_papers_network_on_bfm_in_mixed_precision(toy, bfm_file):
     bfm = load_bfm(bfm_file)
-    task = RogueTask(PictureNetwork(bfm.layout, "resnet18"), bfm, Recipe(perceptual=0), torch.nn.Identity(), 1e-4)
+    sets = training_sets(bfm, find_photos(toy / "fairface/train")[:3], 1, 0, toy, 208)
+    setup = Setup(sets.sources, sets.occluders, sets.held_out, ArcFace(toy / "models/recogniser_mbf.onnx"), 64)
+    task = RogueTask(deep3d_network(bfm, "resnet18"), setup, Weights())
+    batch = task.prepare({"ticket": torch.zeros(1)})
     with torch.autocast("cpu", torch.bfloat16):
         losses = task(batch, 0)
     sum(losses.values()).backward()
-    assert [layer.out_features for layer in task.consistency.critics[0][::2]] == [124, 2] and losses["consistency"] < 0
-    assert all(layer.weight.grad.isfinite().all() and layer.weight.grad.any() for layer in task.network.final_layers)
+    assert [layer.out_features for layer in task.critics.critics[0][::2]] == [124, 2] and losses["consistency"] < 0
+    assert all(part.isfinite().all() and part.any() for part in task.network.last.weight.grad.split(bfm.layout))
 
 
 def test_a_head_moves_to_another_device_whole():

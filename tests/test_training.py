@@ -92,6 +92,13 @@ def test_a_checkpoint_refuses_another_plan(tmp_path):
         train(Duel(), nothing, Plan(2, 1, seed=1), tmp_path)
 
 
+def test_a_run_that_is_out_of_time_ends_early_and_stays_ended(tmp_path):
+    plan = Plan(10**6, 1, seconds=0.3, warm_up=0)
+    history = train(Duel(), nothing, plan, tmp_path)
+    assert history.step < plan.steps and plan.rate(history.step, history.seconds) == 0
+    assert history.curve[-1]["step"] == history.step and train(Duel(), nothing, plan, tmp_path) == history
+
+
 def test_photos_are_prepared_once_and_bad_ones_counted(toy, tmp_path, monkeypatch):
     folder = shutil.copytree(toy / "fairface/train", tmp_path / "nested/00000").parent
     (folder / "0.jpg").touch()

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .delight import Delit, blur, cheek_texels, delight, light_of, regions_of, resized, spread
+from .delight import Delit, blur, delight, light_of, regions_of, resized, spread
 from .unwrap import COARSE_SIZE, MAP_SIZE, Unwrapped
 from ..core.colour import encode
 from ..graphics.atlas import atlas, ramp
-from ..morphable.builtin import builtin_head, plain_albedo
+from ..morphable.builtin import builtin_head, cheek_texels, plain_albedo
 
 # %% ../../nbs/07_albedo/08_complete.ipynb #fdd75aae
 def blend(top: np.ndarray, bottom: np.ndarray, amount: np.ndarray) -> np.ndarray:

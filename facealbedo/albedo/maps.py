@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from .complete import blend, separate
-from .delight import blur, cheek_colour
+from .delight import blur
 from .unwrap import COARSE_SIZE, MAP_SIZE, unwrap
 from ..core.colour import decode, encode, ita, linear_to_lab
 from ..core.files import FaceAlbedoError
 from ..core.photo import find_photos, read_named
 from ..graphics.atlas import atlas, ramp
-from ..morphable.builtin import builtin_head, with_plain_openings
+from ..morphable.builtin import builtin_head, cheek_colour, with_plain_openings
 from ..morphable.fit import fit_landmarks
 from ..perception.find import find_face
 from ..training.photos import surface

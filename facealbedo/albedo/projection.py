@@ -14,12 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .delight import cheek_colour, regions_of, resized
-from .generator import LATENT, MODES, SKETCH, Generator, albedo_generator
+from .delight import regions_of, resized
 from ..core.colour import decode, encode, lab_to_linear, linear_to_lab
 from ..core.files import FaceAlbedoError
 from ..graphics.atlas import atlas
-from ..morphable.builtin import builtin_head, with_plain_openings
+from ..id2albedo.generator import LATENT, MODES, SKETCH, Generator, albedo_generator
+from ..morphable.builtin import builtin_head, cheek_colour, with_plain_openings
 
 # %% ../../nbs/07_albedo/15_projection.ipynb #5f54609f
 def sample_maps(count: int, seed: int = 0, generator: Generator | None = None) -> Iterator[np.ndarray]:

@@ -13,12 +13,11 @@ from pathlib import Path
 from PIL import Image
 from tqdm.auto import tqdm
 
-from ..albedo.delight import cheek_colour
 from ..albedo.projection import sample_maps
 from ..core.colour import ita, linear_to_lab, skin_type
 from ..core.files import FaceAlbedoError, write_file
 from ..core.pictures import file_bytes
-from ..morphable.builtin import builtin_head
+from ..morphable.builtin import builtin_head, cheek_colour
 
 # %% ../../nbs/08_app/14_samples.ipynb #a625c44e
 _SAMPLE_COLUMNS = ["file", "ita", "type"]

@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..albedo.generator import LATENT, albedo_generator
 from .face import Face, on_grey
 from ..core.colour import decode, encode, ita, lab_to_linear
 from ..core.pictures import sheet
 from ..graphics.light import make_light, shade
+from ..id2albedo.generator import LATENT, albedo_generator
 from ..morphable.builtin import STUDIO, builtin_head, plain_albedo, portrait, with_plain_openings
 from ..morphable.fit import fit_landmarks
 from ..perception.cues import PROMPTS, Cues

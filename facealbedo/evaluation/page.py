@@ -56,7 +56,12 @@ _EXPERIMENTS = {
 }
 
 
+_WATCHED = ("clean error", "occluded error", "occluded landmarks", "average")  # the validation figures that are shown
+
+
 def _number(value: Any) -> str:
+    if isinstance(value, list):
+        return "{} ({} to {})".format(*map(_number, value))
     if isinstance(value, str) or pd.isna(value):
         return value if isinstance(value, str) else ""
     if abs(value) >= 100 or value == round(value):
@@ -68,6 +73,16 @@ def _markdown(rows: dict[str, dict[str, Any]], corner: str) -> str:
     table = pd.DataFrame(list(rows.values()), list(rows)).map(_number)
     lines = [[corner, *table.columns], ["---"] * (table.shape[1] + 1), *table.itertuples()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _curves(curves: dict[str, list[dict[str, float]]]) -> dict[str, dict[str, float]]:
+    "A row for each run's validation figures, with a column for each tenth of the run."
+    return {
+        f"{run}: {name}": {f"{tenth / len(curve):.0%}": row[name] for tenth, row in enumerate(curve, 1)}
+        for run, curve in curves.items()
+        for name in _WATCHED
+        if name in curve[0]
+    }
 
 
 def _provenance(record: dict[str, Any]) -> str:
@@ -122,6 +137,8 @@ def results_page(folder: Path) -> str:
     for name, record in records.items():
         tables = {title: value for title, value in record["figures"].items() if isinstance(value, dict)}
         values = {title: {"value": value} for title, value in record["figures"].items() if title not in tables}
+        if "curves" in tables:
+            tables["curves"] = _curves(tables["curves"])
         tables = ({"figure": values} if values else {}) | tables
         parts += [
             f"## {name}",

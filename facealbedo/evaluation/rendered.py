@@ -195,5 +195,9 @@ def score_rendered(method: Method, setting: Setting) -> Report:
     "FAIR's protocol on the rendered set."
     note = "These are not FAIR's scores, and tone is independent of face shape."
     return score_maps(
-        "rendered", rendered_set(setting), method, replace(setting, limit=setting.limit and 3 * setting.limit), note
+        "rendered",
+        rendered_set(setting) / "validation_set",
+        method,
+        replace(setting, limit=setting.limit and 3 * setting.limit),
+        note,
     )

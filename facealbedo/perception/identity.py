@@ -96,9 +96,10 @@ class ArcFace(nn.Module):
         for name, layer in self.layers.named_children():
             if type(layer).__name__ == "OnnxPReLU":
                 setattr(self.layers, name, _PReLU())
+        self.features: int = self(torch.zeros(1, 112, 112, 3)).shape[1]
 
     def train(self, mode: bool = True) -> "ArcFace":
-        return self  # its normalisation keeps its own statistics
+        return super().train(False)  # its normalisation keeps its own statistics
 
     def forward(self, faces: Tensor) -> Tensor:
         "Unit features (batch, D) of aligned sRGB faces (batch, 112, 112, 3) in 0..1."

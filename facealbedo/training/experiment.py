@@ -10,7 +10,7 @@ import json
 import os
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ import torch
 
 from ..core.files import FaceAlbedoError, write_file
 from ..core.weights import WEIGHTS
+from .loop import History
 
 # %% ../../nbs/05_training/01_experiment.ipynb #7d3fae10
 CHECKOUT = WEIGHTS.parents[1]
@@ -70,6 +71,28 @@ class Experiment:
         if setting not in vars(self).get("settings", ()):
             raise AttributeError(setting)
         return self.settings[setting]
+
+    def chosen(self, setting: str, choices: Iterable[str]) -> list[str]:
+        "The words of a setting, each of which must be one of `choices`."
+        words = getattr(self, setting).split()
+        if unknown := [word for word in words if word not in choices]:
+            raise FaceAlbedoError(f"unknown {setting} {', '.join(unknown)}: choose from {', '.join(choices)}")
+        return words
+
+    def note_training(self, name: str, history: History, pictures: int) -> None:
+        "Keep how a run of `pictures` a step went. It may be scored later, on another machine."
+        seen = history.step * pictures
+        facts = {"steps": history.step, "pictures": seen, "pictures_a_second": seen / history.seconds}
+        note = {"facts": facts | {"commit": self._commit, "hardware": hardware()}, "curve": history.curve}
+        write_file(self.folder / name / "training.json", json.dumps(note).encode())
+
+    def trainings(self, names: Iterable[str]) -> dict[str, Any]:
+        "What `note_training` kept of some runs, as figures."
+        notes = {name: json.loads((self.folder / name / "training.json").read_bytes()) for name in names}
+        return {
+            "training": {name: note["facts"] for name, note in notes.items()},
+            "curves": {name: note["curve"] for name, note in notes.items()},
+        }
 
     def weights(self, name: str) -> Path:
         "Where to write a weight file: the run's folder, or the package if `publish` is set."

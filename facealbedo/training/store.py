@@ -129,17 +129,25 @@ class Store:
         self._starts = [0, *accumulate(shard.count("ok") for shard in statuses if "ok" in shard)]
         self._headers = [np.load(path, mmap_mode="r").offset for path in self._shards]  # bytes before the first record
         self.dtype = np.load(self._shards[0], mmap_mode="r").dtype
+        self.key = hashlib.sha256("".join(path.name for path in paths).encode()).hexdigest()[:16]  # names its content
         self._on_gpu: dict[str, Tensor] = {}
 
     def __len__(self) -> int:
         return len(self.items)
 
+    def _read(self, indices: Sequence[int]) -> np.ndarray:
+        records = np.empty(len(indices), self.dtype)
+        for index, row in zip(indices, records.view(np.uint8).reshape(len(indices), self.dtype.itemsize)):
+            if not 0 <= index < len(self):
+                raise IndexError(index)
+            shard = bisect_right(self._starts, index) - 1
+            with self._shards[shard].open("rb") as file:
+                file.seek(self._headers[shard] + int(index - self._starts[shard]) * self.dtype.itemsize)
+                file.readinto(row.data)
+        return records
+
     def __getitem__(self, index: int) -> np.ndarray:
-        if not 0 <= index < len(self):
-            raise IndexError(index)
-        shard = bisect_right(self._starts, index) - 1
-        offset = self._headers[shard] + int(index - self._starts[shard]) * self.dtype.itemsize
-        return np.array(np.memmap(self._shards[shard], self.dtype, "r", offset, 1))[0]
+        return self._read([index])[0]
 
     def column(self, name: str) -> np.ndarray:
         "One field of every record (N, ...)."
@@ -154,8 +162,8 @@ class Store:
                 self._on_gpu = {name: torch.from_numpy(self.column(name)).to(device) for name in names}
         if indices.is_cuda and self._on_gpu:
             return {name: field[indices] for name, field in self._on_gpu.items()}
-        records = [self[index] for index in indices.tolist()]
-        return {name: torch.from_numpy(np.stack([record[name] for record in records])).to(device) for name in names}
+        records = self._read(indices.tolist())
+        return {name: torch.from_numpy(records[name].copy()).to(device) for name in names}
 
     def derived(self, name: str, compute: Callable[[np.ndarray], np.ndarray], batch: int = 32) -> np.ndarray:
         "`compute` of each batch of records, joined (N, ...) and cached under `name`. For a frozen network's features."
