@@ -1306,6 +1306,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'facealbedo/rogue/additions.py'),
                                             'facealbedo.rogue.additions.teaching_loss': ( '06_rogue/additions.html#teaching_loss',
                                                                                           'facealbedo/rogue/additions.py'),
+                                            'facealbedo.rogue.additions.tint_loss': ( '06_rogue/additions.html#tint_loss',
+                                                                                      'facealbedo/rogue/additions.py'),
                                             'facealbedo.rogue.additions.vote_loss': ( '06_rogue/additions.html#vote_loss',
                                                                                       'facealbedo/rogue/additions.py')},
             'facealbedo.rogue.baselines': { 'facealbedo.rogue.baselines.DistanceTask': ( '06_rogue/baselines.html#distancetask',

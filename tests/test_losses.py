@@ -84,7 +84,7 @@ SPREADS = torch.tensor([0.5, 0.03, 0.5, 0.03, 0.1, 0.002]).repeat_interleave(tor
     ("variant", "name"),
     [("rogue", name) for name in ("landmarks", "photometric", "perceptual", "regular", "occluded", "noisy")]
     + [("l2", "consistency")]
-    + [("ours", name) for name in ("dense", "shape", "taught")],
+    + [("ours", name) for name in ("dense", "shape", "tint", "taught")],
 )
 def test_rogues_losses(variant, name, recogniser):
     task = rogue_task(variant, recogniser)

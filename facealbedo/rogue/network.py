@@ -72,7 +72,7 @@ def from_deep3d(raw: Tensor, layout: Sequence[int]) -> Tensor:
     return Coefficients(*first, light.flatten(-2), shift / 10 - raw.new_tensor([0, 0, 1])).flat()  # type: ignore[call-arg]
 
 # %% ../../nbs/06_rogue/01_network.ipynb #8615c6ce
-_GAINS = (1, 0.1, 1, 0.1, 0.1, 0.1)  # of identity, expression, texture, angles, light and translation
+_GAINS = (1, 0.1, 2, 0.1, 0.1, 0.1)  # of identity, expression, texture, angles, light and translation
 
 
 class CoefficientNetwork(nn.Module):
