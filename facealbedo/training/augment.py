@@ -125,7 +125,7 @@ def occluder_layers(occluders: Store, pictures: Tensor, landmarks: Tensor) -> Te
     "A colour and an opacity (batch, S, S, 4) to lay over each picture, whose `landmarks` are (batch, 68, 2)."
     drawn = occluders.gather(torch.randint(len(occluders), (len(pictures),), device=pictures.device))
     luck = normal(pictures, 0.4, len(pictures)).exp()  # or the few most average occluders would get every face
-    chosen = (unlikeness(landmarks, drawn["landmarks"]) * luck).argmin(1)
+    chosen = ((0.01 + unlikeness(landmarks, drawn["landmarks"])) * luck).argmin(1)
     layers = warped(drawn["layer"][chosen] / 255, drawn["landmarks"][chosen], landmarks)
     as_skin = face_colour(pictures, landmarks) / drawn["skin"][chosen]  # a hand then matches its new face
     any_tint = (normal(pictures, 0.2, 1, 1, 3) + normal(pictures, 0.25, 1, 1, 1)).exp()
