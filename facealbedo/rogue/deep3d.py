@@ -15,6 +15,7 @@ import torch
 from scipy.io import savemat
 
 from ..core.files import FaceAlbedoError, atomic
+from ..core.seals import BLANK_SEAL, seal
 from ..morphable.model import MorphableModel
 from ..perception.landmarks import Landmarks
 from ..perception.resnet import TrainableResNet
@@ -51,6 +52,9 @@ def load_checkpoint(path: str | Path, head: MorphableModel) -> CoefficientNetwor
     return network.eval()
 
 
+_MAT_TEXT = 116  # bytes of free text at the start of a .mat file
+
+
 @torch.no_grad()
 def save_checkpoint(path: Path, network: CoefficientNetwork) -> None:
     "Save a `deep3d_network` in that program's form, which has one last layer for each part of the coefficients."
@@ -77,4 +81,5 @@ def deep3d_mat(network: CoefficientNetwork, head: MorphableModel, photo: np.ndar
     savemat(
         buffer := io.BytesIO(), {name: part.numpy() for name, part in zip(names, (*raw.split(head.layout, 1), points))}
     )
-    return buffer.getvalue()
+    header = f"MATLAB 5.0 MAT-file, {BLANK_SEAL}".ljust(_MAT_TEXT).encode()
+    return seal(header + buffer.getvalue()[_MAT_TEXT:])
