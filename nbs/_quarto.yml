@@ -27,7 +27,8 @@ website:
       - { section: 4. Seeing faces, contents: 04_perception/* }
       - { section: 5. Training, contents: 05_training/* }
       - { section: 6. ROGUE, contents: 06_rogue/* }
-      - { section: 7. Albedo and ID2Albedo, contents: 07_albedo/* }
+      - { section: ID2Albedo, contents: 06_z_id2albedo/* }
+      - { section: 7. Albedo, contents: 07_albedo/* }
       - { section: 8. The application, contents: 08_app/* }
       - { section: 9. Evaluation, contents: 09_evaluation/* }
       - 10_cli.ipynb
