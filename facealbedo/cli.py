@@ -65,7 +65,7 @@ class _Job:
         self.workers, self.done, self.skipped, self.failed = workers, 0, 0, 0
 
     def say(self, text: str, file: Any = None) -> None:
-        from facealbedo.app.jobs import is_main
+        from facealbedo.batch.jobs import is_main
 
         if is_main():
             tqdm.write(text, file)
@@ -82,7 +82,7 @@ class _Job:
     def run(
         self, photos: Sequence[Path], work: Callable[[Path], Outcome]
     ) -> Iterator[tuple[Path, Outcome | Exception]]:
-        from facealbedo.app.jobs import is_main, run_jobs
+        from facealbedo.batch.jobs import is_main, run_jobs
 
         quiet = len(photos) < 2 or not is_main()
         for photo, outcome in tqdm(
@@ -95,7 +95,7 @@ class _Job:
             yield photo, outcome
 
     def save(self, album: Any, digest: str | None = None) -> None:
-        from facealbedo.app.album import scratch_in
+        from facealbedo.batch.album import scratch_in
 
         with scratch_in(album.out) as scratch:
             for photo, saved in self.run(list(album.places), lambda photo: album.save(photo, scratch, digest)):
@@ -104,7 +104,7 @@ class _Job:
                     self.say(f"{photo} -> {saved.folder} ({saved.summary})")
 
     def end(self, summary: bool = True) -> None:
-        from facealbedo.app.jobs import is_main
+        from facealbedo.batch.jobs import is_main
 
         if summary and self.done > 1:
             self.say(f"{self.done - self.skipped - self.failed} done, {self.skipped} done before, {self.failed} failed")
@@ -140,10 +140,10 @@ def estimate(
     workers: Workers = None,
 ) -> None:
     "Write albedo.png, head.glb, overview.png and result.json for each photo. Run it again to resume."
-    from facealbedo.app.album import Album
-    from facealbedo.app.foreign import Foreign
-    from facealbedo.app.jobs import list_photos
     from facealbedo.app.tones import distinct, joint_digest
+    from facealbedo.batch.album import Album
+    from facealbedo.batch.foreign import Foreign
+    from facealbedo.batch.jobs import list_photos
 
     face, job = _choice(all_faces, box, cropped, same_person), _Job(workers)
     places, left_out = list_photos(photos)
@@ -162,8 +162,8 @@ def estimate(
 @app.command()
 def video(videos: Annotated[list[Path], typer.Argument(readable=False)], out: Results = Path("out")) -> None:
     "Like estimate, for the person most seen in each clip: head.glb is animated."
-    from facealbedo.app.album import Album
     from facealbedo.app.video import estimate_video
+    from facealbedo.batch.album import Album
 
     job = _Job(1)
     job.save(Album({clip: Path(clip.stem) for clip in videos}, out, lambda clip: ([estimate_video(clip)], {}), "video"))
@@ -182,9 +182,9 @@ def tone(
     workers: Workers = None,
 ) -> None:
     "Print each photo's skin tone: ITA with its 90% interval, type, CIELAB and hex."
-    from facealbedo.app.jobs import is_main, list_photos
-    from facealbedo.app.rows import tone_rows, write_rows
     from facealbedo.app.tones import tone_all, tone_person
+    from facealbedo.batch.jobs import is_main, list_photos
+    from facealbedo.batch.rows import tone_rows, write_rows
 
     if as_csv and as_json:
         raise typer.BadParameter("choose either --csv or --json")
@@ -211,11 +211,11 @@ def audit(
     workers: Workers = None,
 ) -> None:
     "Write tones.csv and report.html for many photos. Run it again to resume."
-    from facealbedo.app.audit import write_audit
-    from facealbedo.app.jobs import is_main, list_photos, settings_of
-    from facealbedo.app.journal import Journal
-    from facealbedo.app.rows import tone_rows
     from facealbedo.app.tones import tone_all
+    from facealbedo.batch.audit import write_audit
+    from facealbedo.batch.jobs import is_main, list_photos, settings_of
+    from facealbedo.batch.journal import Journal
+    from facealbedo.batch.rows import tone_rows
 
     face, job = _choice(all_faces, None, cropped), _Job(workers)
     places, left_out = list_photos(photos)

@@ -30,6 +30,7 @@ website:
       - { section: ID2Albedo, contents: 06_z_id2albedo/* }
       - { section: 7. Albedo, contents: 07_albedo/* }
       - { section: 8. The application, contents: 08_app/* }
+      - { section: Many photos, contents: 08_z_batch/* }
       - { section: 9. Evaluation, contents: 09_evaluation/* }
       - 10_cli.ipynb
       - 11_playground.ipynb

@@ -32,7 +32,15 @@ def test_a_plain_install_needs_no_extra():
         "onnx2torch",
         "ipywidgets",
     }
-    modules = "evaluation.suite", "app.audit", "app.export", "app.foreign", "app.relight", "app.samples", "app.video"
+    modules = (
+        "evaluation.suite",
+        "batch.audit",
+        "app.export",
+        "batch.foreign",
+        "app.relight",
+        "app.samples",
+        "app.video",
+    )
     program = f"import sys; sys.modules |= dict.fromkeys({extras})" + "".join(
         f"; import facealbedo.{name}" for name in modules
     )

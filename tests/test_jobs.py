@@ -17,8 +17,8 @@ from PIL import Image
 from skimage.data import astronaut
 
 import facealbedo
-from facealbedo.app.audit import audit_page, expected_counts
-from facealbedo.app.rows import tone_rows
+from facealbedo.batch.audit import audit_page, expected_counts
+from facealbedo.batch.rows import tone_rows
 from facealbedo.core import weights
 from facealbedo.core.files import FaceAlbedoError
 
