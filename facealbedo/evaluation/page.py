@@ -35,19 +35,17 @@ _EXPERIMENTS = {
     "distances between those features. LPIPS compares each test person's map with its projection, at 512 px.",
     "train_generator-plain-ada": "The chance of augmentation is its last value: by then this discriminator was unsure.",
     "train_tone": "ITA errors in degrees, over types weighted equally, on held-out `london/train` people.",
-    "train_rogue": "Perceptual error of the network's own render on `fairface/test`, judged by a recogniser that "
-    "training did not use; `moved` is the median movement of the landmarks, in percent of the outer-eye distance. "
-    "The paper's "
-    "reductions, from R-Net and on its data, are 13% (occluded) and 17% (noisy). Noise adds almost nothing to either "
-    "network here, because FaceMesh sees through it, so its share is a ratio of tiny numbers. `rendering_share` is of a "
-    "forward and backward pass on one core.",
-    "ablate_rogue": "Short runs without the perceptual loss, scored on unseen `fairface/train` faces under drawn "
-    "occluders. Columns are as for `train_rogue`. L_O gives nearly all of the gain. Against the paper, the adversarial "
-    "loss does nothing that we can measure, L2 does as well, and so do R-Net- and MoFA-style training when they are "
-    "given the clean landmarks. The differences are small, and each row is one seed.",
-    "train_id2albedo": "The paper's method, on `tone` and `rendered`. Each row saw 240 pictures and the full model "
-    "1,200, against the paper's 400,000. None has learnt more than a hint of tone, so these runs neither support nor "
-    "contradict its Tables 4 and 5. Its own figures are 12.07 and 4.91 on FAIR.",
+    "guided": "The shipped guided network (`rogue`), and the same network trained by guidance alone. The figures are "
+    "the perceptual error of its own render on `fairface/test`, judged by a recogniser that training did not use; "
+    "`moved` is the median movement of the landmarks, in percent of the outer-eye distance. "
+    "Noise adds almost nothing to either network, because FaceMesh sees through it, so its share is a ratio of tiny "
+    "numbers. `rendering_share` is of a forward and backward pass on one core.",
+    "train_rogue": "Perceptual error of each picture network's own render on `fairface/test`; `moved` is the median "
+    "movement of the landmarks, in percent of the outer-eye distance. Differences have paired intervals. The paper's "
+    "reductions, from R-Net and on its data, are 13% (occluded) and 17% (noisy).",
+    "ablate_rogue": "Discs over the mouth, with the measures of `train_rogue`.",
+    "train_id2albedo": "Rows are named by encoder and cues, and scored on `tone`. Differences have paired intervals. "
+    "The paper's own figures are 12.07 and 4.91, on FAIR.",
     "judge_app-several": "ITA figures weigh the five groups equally. The right view is scored as in `maps`.",
     "judge_app-video": "Three rendered clips. Jitter is the root mean square of the error's second difference.",
     "judge_app-widgets": "A redraw, and how many renders of the head at its size it costs.",
@@ -145,6 +143,11 @@ def results_page(folder: Path) -> str:
             _EXPERIMENTS.get(name, ""),
             *(_markdown(rows, title) for title, rows in tables.items()),
             _provenance(record),
+        ]
+    if not_run := [f"`{name}`" for name in _EXPERIMENTS if name not in records]:
+        parts += [
+            "## Not run",
+            f"These experiments have no figures: {', '.join(not_run)}. See [the papers](papers.md).",
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
