@@ -1740,6 +1740,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'facealbedo/training/labelled.py')},
             'facealbedo.training.loop': { 'facealbedo.training.loop.History': ( '05_training/loop.html#history',
                                                                                 'facealbedo/training/loop.py'),
+                                          'facealbedo.training.loop.History.throughput': ( '05_training/loop.html#history.throughput',
+                                                                                           'facealbedo/training/loop.py'),
                                           'facealbedo.training.loop.Plan': ('05_training/loop.html#plan', 'facealbedo/training/loop.py'),
                                           'facealbedo.training.loop.Plan.done': ( '05_training/loop.html#plan.done',
                                                                                   'facealbedo/training/loop.py'),

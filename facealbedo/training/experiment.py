@@ -81,8 +81,11 @@ class Experiment:
 
     def note_training(self, name: str, history: History, pictures: int) -> None:
         "Keep how a run of `pictures` a step went. It may be scored later, on another machine."
-        seen = history.step * pictures
-        facts = {"steps": history.step, "pictures": seen, "pictures_a_second": seen / history.seconds}
+        facts = {
+            "steps": history.step,
+            "pictures": history.step * pictures,
+            "pictures_a_second": history.throughput(pictures),
+        }
         note = {"facts": facts | {"commit": self._commit, "hardware": hardware()}, "curve": history.curve}
         write_file(self.folder / name / "training.json", json.dumps(note).encode())
 

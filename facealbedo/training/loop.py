@@ -86,6 +86,10 @@ class History:
     seconds: float = 0
     curve: list[dict[str, float]] = field(default_factory=list)
 
+    def throughput(self, pictures: int) -> float:
+        "Pictures a second, at `pictures` a step. It is NaN for a checkpoint that did not record its time."
+        return self.step * pictures / (self.seconds or math.nan)
+
 
 def best_precision() -> str:
     "`bf16` where the hardware has it, which doubles the speed; emulated, it would be slower than `no`."
