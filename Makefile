@@ -65,4 +65,4 @@ gpu: .venv/everything
 	$(call gpu_run,build_maps)
 	$(call gpu_run,train_generator,steps)
 	$(call gpu_run,train_id2albedo,steps)
-	$(call gpu_run,train_tone,steps)
+	$(call gpu_run,train_tone,steps final_steps)

@@ -20,7 +20,7 @@ from torch.nn import functional
 from ..core.weights import WEIGHTS, load_network
 from ..perception.align import Frame
 from ..perception.landmarks import Landmarks
-from ..perception.resnet import ResNet18, TrainableResNet18
+from ..perception.resnet import ResNet18, TrainableResNet
 
 # %% ../../nbs/07_skin/03_network.ipynb #9130c637
 _LEAST_LAB = (20, 2, 4)  # the range of real skin
@@ -66,7 +66,7 @@ class ToneNetwork(nn.Module):
     width: Tensor  # the 90% interval's half width, as a multiple of the doubt
     widening: Tensor  # a factor on that for each of `CAVEATS`
 
-    def __init__(self, backbone: ResNet18 | TrainableResNet18 | None = None) -> None:
+    def __init__(self, backbone: ResNet18 | TrainableResNet | None = None) -> None:
         super().__init__()
         self.backbone = backbone or ResNet18(STAGES)
         self.head = nn.Sequential(nn.Linear(self.backbone.features, 128), nn.SiLU(), nn.Linear(128, 8))
@@ -87,7 +87,7 @@ class ToneNetwork(nn.Module):
     def folded(self) -> "ToneNetwork":
         "A copy of a network in training, as it ships: on the CPU, frozen, and with its normalisation folded."
         network = deepcopy(self).cpu()
-        if isinstance(network.backbone, TrainableResNet18):
+        if isinstance(network.backbone, TrainableResNet):
             network.backbone = network.backbone.folded()
         return network.requires_grad_(False)
 
