@@ -333,7 +333,7 @@ def benchmark(
     method: Annotated[
         str, typer.Option(help="default, a baseline such as cheek, MODULE:FUNCTION, or a folder or CSV of results.")
     ] = "default",
-    split: Annotated[str, typer.Option(help="test, or train for tuning.")] = "test",
+    split: Annotated[str | None, typer.Option(help="test (the default, but for fair), or train for tuning.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use at most this many people (rendered: scenes).")] = None,
     recogniser: Annotated[
         str | None, typer.Option(help="An ArcFace-style ONNX file, insightface:NAME or deepface:NAME.")

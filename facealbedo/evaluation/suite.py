@@ -43,7 +43,7 @@ def run_benchmark(
     method: MethodSource = "default",  # a built-in's name, a `Pipeline`, a function of a photo's path, or stored results
     *,
     data: str | Path | None = None,  # default: FACEALBEDO_DATA
-    split: str = "test",
+    split: str | None = None,  # default: `test`, but for `fair`, whose test set has no truth
     limit: int | None = None,
     recogniser: str | Path | None = None,
     seed: int = 0,
@@ -52,6 +52,7 @@ def run_benchmark(
     "Score a method on one of `BENCHMARKS`."
     if name not in BENCHMARKS:
         raise FaceAlbedoError(f"unknown benchmark {name!r}: choose from {', '.join(BENCHMARKS)}")
+    split = split or ("train" if name == "fair" else "test")
     if split not in ("train", "test"):
         raise FaceAlbedoError(f"unknown split {split!r}: choose train or test")
     setting = Setting(data, split, limit, recogniser, seed, Path(out) / name if out else None)

@@ -92,14 +92,17 @@ class Trials:
 
 # %% ../../nbs/07_skin/09_calibration.ipynb #f358ffe1
 _LEAST_WIDENING = 1.25  # a caveat always shows in the interval
-_MOST_GAIN = 1.5  # times the gains that the network trained with
+_MOST_GAIN = 1.6
+_SMALL_SHARE = 0.4  # k small over k large
+_KNEE = 0.04
+_CAUTION = 3.5
 
 
 def calibrate(network: ToneNetwork, trials: Trials, people: int, follow: float) -> dict[str, float]:
     "Set a network's `gains`, `width` and `widening` in place, and return its figures."
 
     def scaled(factor: float) -> Tensor:
-        return network.gains * torch.tensor([factor, factor, 1, 1]).float()
+        return torch.tensor([_SMALL_SHARE * factor, factor, _KNEE, _CAUTION]).float()
 
     def miss(factor: float) -> float:
         return abs(trials.figures(scaled(factor))["follow"] - follow)

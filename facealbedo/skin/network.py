@@ -28,11 +28,12 @@ _MOST_LAB = (82, 20, 27)
 
 
 def weigh(guess: Tensor, evidence: Tensor, gains: Tensor) -> Tensor:
-    "CIELAB (..., 3) from a guess and evidence (..., 3). `gains` holds k small, k large, m0 and a factor for a* and b*."
-    small, large, knee, chroma = gains
+    "CIELAB (..., 3) from a guess and evidence (..., 3). `gains` holds k small, k large, m0 and the caution."
+    small, large, knee, caution = gains
+    knee = torch.where(evidence[..., :1] > 0, caution * knee, knee)
     size = (evidence[..., :1] / (guess[..., :1] + 16)).square()
     gain = small + (large - small) * size / (size + knee**2)
-    lab = guess + gain * torch.cat([evidence[..., :1], chroma * evidence[..., 1:]], -1)
+    lab = guess + gain * evidence
     return lab.clamp(lab.new_tensor(_LEAST_LAB), lab.new_tensor(_MOST_LAB))
 
 # %% ../../nbs/07_skin/03_network.ipynb #b55248ac
