@@ -27,11 +27,12 @@ website:
       - { section: 4. Seeing faces, contents: 04_perception/* }
       - { section: 5. Training, contents: 05_training/* }
       - { section: 6. ROGUE, contents: 06_rogue/* }
-      - { section: ID2Albedo, contents: 06_z_id2albedo/* }
-      - { section: 7. Albedo, contents: 07_albedo/* }
-      - { section: 8. The application, contents: 08_app/* }
-      - { section: Many photos, contents: 08_z_batch/* }
-      - { section: 9. Evaluation, contents: 09_evaluation/* }
-      - 10_cli.ipynb
-      - 11_playground.ipynb
+      - { section: 7. ID2Albedo, contents: 07_id2albedo/* }
+      - { section: 8. Skin tone, contents: 08_skin/* }
+      - { section: 9. Albedo, contents: 09_albedo/* }
+      - { section: 10. The application, contents: 10_app/* }
+      - { section: 11. Many photos, contents: 11_batch/* }
+      - { section: 12. Evaluation, contents: 12_evaluation/* }
+      - 13_cli.ipynb
+      - 14_playground.ipynb
       - { section: Experiments, contents: experiments/* }
