@@ -37,6 +37,7 @@ _MOST_OF_VIEW = np.s_[::3, ::3]
 _LEAST_COLOUR = 0.016  # of the mean brightness; 99% of colour photos have 0.02 or more
 _SKIN_HUES = np.array([[0, -0.35], [1.7, 1.7]])  # the least and the most of log(R/G) and log(G/B)
 _NEAR_BLACK = 0.002  # linear; a pixel below it has no hue to speak of
+_ODD_SHARE = 0.4
 _CLIPPED_SHARE = 0.3
 _DARK_LIGHT = 0.1
 _COVERED_SHARE = 0.17
@@ -54,7 +55,7 @@ def _is_monochrome(view: np.ndarray) -> bool:
 
 def _has_odd_colour(linear: np.ndarray) -> bool:
     hues = -np.diff(np.log(linear + _NEAR_BLACK))
-    return bool((hues != hues.clip(*_SKIN_HUES)).any(1).mean() > 0.5)
+    return bool((hues != hues.clip(*_SKIN_HUES)).any(1).mean() > _ODD_SHARE)
 
 
 def is_profile(face: Landmarks) -> bool:
@@ -88,7 +89,10 @@ def estimate_tone(photo: np.ndarray, face: Landmarks, network: ToneNetwork | Non
     with torch.inference_mode():
         reading = network(torch.from_numpy(view)[None] / 255)
         lab = weigh(reading.guess, reading.evidence, network.gains)[0].numpy()
-        doubt = doubt_of(reading, torch.from_numpy(cheeks_of(view)).float()[None])
     caveats = caveats_of(view, lab, float(reading.covered.sigmoid()), is_profile(face))
+    cheeks = cheeks_of(view)
+    if "greyscale" in caveats:
+        cheeks[1:] = 0  # a sepia tint looks like skin, but is no reason for confidence
+    doubt = doubt_of(reading, torch.from_numpy(cheeks).float()[None])
     widening = max((float(network.widening[CAVEATS.index(name)]) for name in caveats), default=1)
     return SkinTone.around(lab, float(doubt * network.width) * widening, caveats)

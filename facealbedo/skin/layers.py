@@ -25,7 +25,6 @@ _NORMALS_SIZE = 40  # shading is smooth
 _RIGHT_EYE = [33, 246, 161, 160, 159, 158, 157, 173, 133, 155, 154, 153, 145, 144, 163, 7]
 _LEFT_EYE = [263, 466, 388, 387, 386, 385, 384, 398, 362, 382, 381, 380, 374, 373, 390, 249]
 _MOUTH = [78, 191, 80, 81, 82, 13, 312, 311, 310, 415, 308, 324, 318, 402, 317, 14, 87, 178, 88, 95]
-_LIPS = [61, 185, 40, 39, 37, 0, 267, 269, 270, 409, 291, 375, 321, 405, 314, 17, 84, 181, 91, 146]
 _OCCLUDERS = (0.2, 0.6, 0.1, 0, 0.1)  # chances of glasses, a cloth, a hand, a cut-out and a plain shape
 
 
@@ -49,14 +48,13 @@ def layers_of(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     points = face.portrait.from_photo(face.points[:, :2]) * LAYER_SIZE
     normals, skin, cheek = surface(crop, face.portrait, face)
     whites = _inside([points[_RIGHT_EYE], points[_LEFT_EYE], points[_MOUTH]])
-    lips = _inside([points[_LIPS]]) * (1 - whites)
     covered, opacity = occlude(crop, points, [], rng, _OCCLUDERS)
     outline = _inside([cv2.convexHull(points.astype(np.float32))[:, 0]])
     small_normals = cv2.resize(normals, (_NORMALS_SIZE, _NORMALS_SIZE), interpolation=cv2.INTER_AREA)
     return as_record(
         {
             "crop": crop,
-            "masks": _as_bytes(skin * (1 - whites), lips, whites),
+            "masks": _as_bytes(skin * (1 - whites), whites),
             "normals": _as_bytes((small_normals + 1) / 2),
             "occluder": _as_bytes(covered / 255 * opacity[..., None], opacity),  # colour times opacity, and opacity
             "hidden": np.float32((opacity * outline).sum() / max(outline.sum(), 1)),  # the occluder's share of the face
@@ -72,4 +70,4 @@ def _layers_of_file(file: Path) -> np.ndarray:
 def layer_store(*folders: Path) -> Store:
     "The layers of every usable photo in and below the folders."
     files = [file for folder in folders for file in find_photos(folder)]
-    return Store("portraits in layers, version 1", files, _layers_of_file)
+    return Store("portraits in layers, version 2", files, _layers_of_file)

@@ -81,7 +81,7 @@ def cut_out(records: dict[str, Tensor], dice: Dice) -> Scene:
         return functional.grid_sample(layers.permute(0, 3, 1, 2).float(), grid, "bilinear", "border", False) / 255
 
     layers = view(torch.cat([records["crop"], records["masks"], records["occluder"]], 3), TONE_SIZE)
-    crop, skin, _, whites, occluder = layers.split([3, 1, 1, 1, 4], 1)
+    crop, skin, whites, occluder = layers.split([3, 1, 1, 4], 1)
     normals = 2 * view(records["normals"], TONE_SIZE // 4).permute(0, 2, 3, 1) - 1
     normals[..., 0] *= mirror[..., None]
     return Scene(srgb_to_linear(crop), skin, whites, occluder, normals, records["hidden"])
