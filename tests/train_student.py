@@ -34,7 +34,8 @@ folder = Path(sys.argv[2])
 mode, *count = sys.argv[3:] or ["unbroken"]
 torch.set_num_threads(1)
 torch.manual_seed(0)
-task = (UnalteredTask if mode == "unaltered" else ToneTask)(ToneNetwork(), store, make_light()[None], 1e-4)
+kind = UnalteredTask if mode == "unaltered" else ToneTask
+task = kind(ToneNetwork(), store, make_light()[None], torch.eye(len(store)), 1e-4)
 safetensors.torch.save_file({name: value.contiguous() for name, value in task.state_dict().items()}, f"{folder}-start")
 
 if count:

@@ -76,7 +76,10 @@ class ToneNetwork(nn.Module):
         self.register_buffer("widening", torch.ones(len(CAVEATS)))
 
     def forward(self, pictures: Tensor) -> Reading:
-        features = self.backbone(pictures)
+        return self.reading_of(self.backbone(pictures))
+
+    def reading_of(self, features: Tensor) -> Reading:
+        "The reading of the backbone's features (batch, D)."
         with torch.autocast(features.device.type, enabled=False):  # half precision would round L* to quarters
             outputs = self.head(features)
         # The offsets and scales put an untrained network's answers in the right range.
