@@ -9,13 +9,16 @@ from PIL import Image
 from skimage import data as pictures
 
 import facealbedo
+from facealbedo.albedo.delight import regions_of, resized
 from facealbedo.app.pipeline import Pipeline
 from facealbedo.app.shots import shots_of
 from facealbedo.app.widgets import your_photo
-from facealbedo.core.colour import SkinTone
+from facealbedo.core.colour import SkinTone, decode, encode, linear_to_lab
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import PhotoError
 from facealbedo.core.pictures import file_bytes
+from facealbedo.morphable.builtin import builtin_head
+from facealbedo.training.corrupt import compress
 
 PORTRAIT = pictures.astronaut()[:256, 96:352].copy()
 NOT_FACES = {
@@ -74,3 +77,32 @@ def test_caveats_are_shown_wherever_a_tone_is(invoke, tmp_path):
     upload, note, _ = your_photo().children
     upload.value = ({"name": "a", "type": "", "size": 0, "last_modified": datetime.now(), "content": file_bytes(grey)},)
     assert caveat in note.value.split("<a")[0]
+
+
+def assert_natural_colours(face):
+    """The map's skin has no blotches of another hue, its lips are redder than its skin, and its eyes are not violet."""
+    regions = regions_of(builtin_head())
+    redness, yellowness = linear_to_lab(resized(decode(face.albedo), 256))[..., 1:].transpose(2, 0, 1)
+    skin, lips, eyes = (regions[name][..., 0] > 0.9 for name in ("skin", "lips", "eyes"))
+    skin &= regions["face"][..., 0] > 0.9
+    _, usual_redness, usual_yellowness = face.skin_tone.lab
+    assert np.quantile(np.hypot(redness - usual_redness, yellowness - usual_yellowness)[skin], 0.99) < 8
+    assert redness[lips].mean() > redness[skin].mean() + 1
+    assert np.quantile(yellowness[eyes], 0.05) > -4
+
+
+@pytest.mark.parametrize("lamp", [(1, 0.02, 0.005), (0.02, 0.1, 1), (0.3, 0.1, 0.01)], ids=["red", "blue", "dim"])
+def test_a_lamp_of_one_colour_leaves_a_natural_map(lamp):
+    noise = np.random.default_rng(0).normal(0, 3, PORTRAIT.shape)
+    photo = (encode(decode(PORTRAIT) * lamp) + noise).clip(0, 255).astype(np.uint8)
+    assert_natural_colours(facealbedo.estimate(compress(photo, "JPEG", 75)))
+
+
+@pytest.mark.parametrize("channels", [[1, 1, 1], [2, 1, 0]], ids=["grey", "bgr"])
+def test_grey_or_swapped_channels_leave_a_natural_map(channels):
+    assert_natural_colours(facealbedo.estimate(PORTRAIT[..., channels].copy()))
+
+
+@pytest.mark.parametrize("name", ["27040", "9238"])
+def test_real_photos_in_coloured_light_leave_a_natural_map(data, name):
+    assert_natural_colours(facealbedo.estimate(data / f"fairface/test/{name}.jpg"))

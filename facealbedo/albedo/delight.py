@@ -15,12 +15,14 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from .lost_colour import cast_of, lost_share, recoloured
 from .unwrap import COARSE_SIZE, MAP_SIZE, Unwrapped
 from ..core.colour import LUMINANCE, decode
 from ..graphics.atlas import atlas, ramp
 from ..graphics.light import fit_light, shade
 from ..morphable.builtin import builtin_head, plain_albedo
 from ..morphable.model import MorphableModel
+from ..skin.estimate import is_monochrome
 
 # %% ../../nbs/09_albedo/03_delight.ipynb #834ba990
 def blur(values: np.ndarray, sigma: float) -> np.ndarray:
@@ -177,16 +179,28 @@ def _relief(gain: np.ndarray, trust: np.ndarray, unwrapped: Unwrapped) -> np.nda
     return np.exp(0.6 * np.tanh(np.log(_luminance(smooth).clip(min=floor) / _luminance(sharp).clip(min=floor)) / 0.6))
 
 
+def _in_usable_light(unwrapped: Unwrapped, plain: np.ndarray, skin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    "The linear photo (1024, 1024, 3) with any lost colour filled in, and the cast (3,) that this has taken out."
+    sharp = decode(unwrapped.pixels)
+    coarse = resized(unwrapped.pixels, COARSE_SIZE)
+    lost = 1 if is_monochrome(coarse) else lost_share(decode(coarse), plain, skin)
+    if lost == 0:
+        return sharp, np.ones(3, np.float32)
+    cast = cast_of(decode(coarse), plain, skin)
+    return recoloured(sharp, resized(plain, MAP_SIZE).clip(min=1e-3), cast, lost), cast
+
+
 def delight(unwrapped: Unwrapped, tone: np.ndarray) -> Delit:
     "Take the light out of an unwrapped photo whose cheeks have the linear albedo `tone` (3,)."
-    head, sharp = builtin_head(), decode(unwrapped.pixels)
+    head = builtin_head()
     regions, plain = regions_of(head), atlas(head.mean, COARSE_SIZE)(plain_albedo(head, torch.from_numpy(tone)))
+    sharp, cast = _in_usable_light(unwrapped, plain, unwrapped.trust[..., None] * regions["skin"])
     seen = resized(sharp, COARSE_SIZE) + np.float32(5e-4)
     shading, trust = _shading_and_trust(seen, plain, unwrapped, regions)
     gain = _gain(seen, shading, plain, trust * regions["skin"], head)
     gain *= _relief(gain, trust, unwrapped)
     trust = blur(cv2.erode(trust, np.ones((3, 3))), 1.5)[..., None] * regions["skin"] + trust * (1 - regions["skin"])
-    return Delit(cv2.multiply(sharp, resized(gain, MAP_SIZE)), trust.clip(0, 1), gain, unwrapped)
+    return Delit(cv2.multiply(sharp, resized(gain, MAP_SIZE)), trust.clip(0, 1), gain / cast, unwrapped)
 
 
 def light_of(view: Delit, correction: np.ndarray) -> Tensor:
