@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 from PIL import Image
 from skimage.data import astronaut
@@ -30,6 +31,12 @@ def private_cache(tmp_path_factory):
         patch.setenv("FACEALBEDO_ASSETS", str(assets_folder()))
         patch.setenv("FACEALBEDO_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Each process starts from another seed, so a test that passes once could fail the next time."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -51,6 +51,16 @@ def test_a_lesson_has_all_its_parts(lesson):
     assert lesson.stat().st_size < 400_000
 
 
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
+def test_a_lesson_that_draws_random_numbers_is_seeded_first(lesson):
+    cells = [
+        "".join(cell["source"]) for cell in json.loads(lesson.read_bytes())["cells"] if cell["cell_type"] == "code"
+    ]
+    if re.search(r"torch\.rand|\bnn\.[A-Z]|Dice|Task\(|Network\(\)|training\.augment", "\n".join(cells)):
+        first = next(cell for cell in cells if not cell.startswith(("#|", "import ", "from ")))
+        assert first.startswith("torch.manual_seed(")
+
+
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     "A folder with the files that the samples name."

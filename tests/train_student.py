@@ -26,6 +26,7 @@ class UnalteredTask(ToneTask):
             "sureness": sureness[:, 0],
             "hidden": 0 * batch["labels"][:, :2],
             "same_picture": sureness[:, 0],
+            "description": self.descriptions[batch["records"][:, 0]],
         }
 
 
