@@ -97,17 +97,11 @@ class _End(NamedTuple):
     look: np.ndarray
 
 
-def _yaw(found: Landmarks) -> float:
-    "Degrees, from the depth of the eyes' outer corners. Pitch would be no use: it also differs between people."
-    across = found.points[263] - found.points[33]
-    return math.degrees(math.asin(across[2] / np.linalg.norm(across)))
-
-
 def _likeness(end: _End, found: Landmarks, look: np.ndarray) -> float:
     "How well a face carries on a track: the correlation of their looks, with an allowance for turning."
     if math.dist(end.found.frame.centre, found.frame.centre) > found.frame.side:
         return 0
-    turn = abs(_yaw(found) - _yaw(end.found))
+    turn = abs(found.turn - end.found.turn)  # pitch would be no use: it also differs between people
     return float(look @ end.look + min(_SLACK_PER_DEGREE * max(turn - _STILL, 0), _MOST_SLACK))
 
 

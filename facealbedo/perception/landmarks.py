@@ -59,6 +59,12 @@ class Landmarks:
         return self.points[MESH_TO_68, :2].mean(1)
 
     @property
+    def turn(self) -> float:
+        "Degrees by which the head is turned to one side, from the depth of its ears."
+        across, down, depth = self.points[454] - self.points[234]
+        return math.degrees(math.atan2(depth, math.hypot(across, down)))
+
+    @property
     def aligned(self) -> Frame:
         "The frame that ArcFace recognisers expect."
         return align(five_points(self.points68))

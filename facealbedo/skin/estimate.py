@@ -6,8 +6,6 @@
 __all__ = ['DISAGREEMENT_SHARE', 'cheeks_of', 'doubt_of', 'is_monochrome', 'is_profile', 'caveats_of', 'estimate_tone']
 
 # %% ../../nbs/08_skin/08_estimate.ipynb #1886e2e2
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -61,8 +59,7 @@ def _has_odd_colour(linear: np.ndarray) -> bool:
 
 def is_profile(face: Landmarks) -> bool:
     "Whether a face is seen from the side."
-    across, down, depth = face.points[454] - face.points[234]  # from ear to ear
-    turn = abs(math.degrees(math.atan2(depth, math.hypot(across, down))))
+    turn = abs(face.turn)
     return turn > _SIDE_ON or (turn > _FAR_TURN and face.logit < _SURE_OF_FACE)
 
 
