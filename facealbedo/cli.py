@@ -11,7 +11,7 @@ import io
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -70,14 +70,14 @@ class _Job:
         if is_main():
             tqdm.write(text, file)
 
-    def note_left_out(self, left_out: Mapping[Path, str]) -> None:
+    def note(self, files: Iterable[tuple[Path | str, str]], what: str) -> None:
         "One line for each cause, with a count and the names."
         by_cause: dict[str, list[str]] = {}
-        for path, cause in left_out.items():
+        for path, cause in files:
             by_cause.setdefault(cause, []).append(str(path))
         for cause, names in by_cause.items():
             rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-            self.say(f"{len(names):,} left out ({cause}): {', '.join(names[:_MOST_NAMED])}{rest}", sys.stderr)
+            self.say(f"{len(names):,} {what} ({cause}): {', '.join(names[:_MOST_NAMED])}{rest}", sys.stderr)
 
     def run(
         self, photos: Sequence[Path], work: Callable[[Path], Outcome]
@@ -146,8 +146,9 @@ def estimate(
     from facealbedo.batch.jobs import list_photos
 
     face, job = _choice(all_faces, box, cropped, same_person), _Job(workers)
-    places, left_out = list_photos(photos)
-    job.note_left_out(left_out)
+    inputs = list_photos(photos)
+    places = inputs.places
+    job.note(inputs.left_out.items(), "left out")
     models = Foreign(bfm, checkpoint, refine)
     options = f"face={face} {models.options}"
     if same_person:
@@ -184,18 +185,23 @@ def tone(
     "Print each photo's skin tone: ITA with its 90% interval, type, CIELAB and hex."
     from facealbedo.app.tones import tone_all, tone_person
     from facealbedo.batch.jobs import is_main, list_photos
-    from facealbedo.batch.rows import tone_rows, write_rows
+    from facealbedo.batch.rows import in_full, tone_rows, write_rows
 
     if as_csv and as_json:
         raise typer.BadParameter("choose either --csv or --json")
     face, job = _choice(all_faces, box, cropped, same_person), _Job(workers)
-    places, left_out = list_photos(photos)
-    files = list(places)
-    job.note_left_out(left_out)
+    inputs = list_photos(photos)
+    files = list(inputs.photos)
+    job.note(inputs.left_out.items(), "left out")
     outcomes = job.run(files, lambda photo: tone_all(photo, face))
     if same_person:
         outcomes = iter([(photos[0], [tone_person(job.usable(files, face), face)])])
-    rows = (row for outcome in outcomes for row in tone_rows(*outcome) if is_main())
+    rows = (
+        in_full(row, None if same_person else inputs.path_of(photo))
+        for photo, outcome in outcomes
+        for row in tone_rows(photo, outcome)
+        if is_main()
+    )
     style: Any = "csv" if as_csv else "json" if as_json else "table"
     screen = DummyTqdmFile(sys.stdout) if sys.stdout.isatty() else sys.stdout  # rows go above the progress bar
     write_rows(rows, style, screen if is_main() else io.StringIO(), max(len(str(file)) for file in files))
@@ -208,33 +214,28 @@ def audit(
     out: Annotated[Path, typer.Option(metavar="DIR")] = Path("audit"),
     all_faces: AllFaces = False,
     cropped: Cropped = False,
+    scores: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A model's scores: CSV, TSV or xlsx with a file column, and perhaps person."),
+    ] = None,
+    thumbnails: Annotated[bool, typer.Option("--thumbnails", help="Show sample faces in the report.")] = False,
     workers: Workers = None,
 ) -> None:
-    "Write tones.csv and report.html for many photos. Run it again to resume."
-    from facealbedo.app.tones import tone_all
-    from facealbedo.batch.audit import write_audit
-    from facealbedo.batch.jobs import is_main, list_photos, settings_of
-    from facealbedo.batch.journal import Journal
-    from facealbedo.batch.rows import tone_rows
+    "Write tones.csv, summary.json and report.html for many photos. Run it again to resume."
+    from facealbedo.batch.audit import Audit
+    from facealbedo.batch.jobs import is_main
 
-    face, job = _choice(all_faces, None, cropped), _Job(workers)
-    places, left_out = list_photos(photos)
-    files = list(places)
-    journal = Journal(out, files, left_out, settings_of(f"face={face}"))
-    left_out = {Path(row["file"]): row["status"] for row in journal.earlier} | left_out
-    job.note_left_out(left_out)
-    if is_main():
-        journal.begin()
-
-    def work(photo: Path) -> list | None:
-        return None if (rows := journal.rows(photo)) and rows[0]["status"] == "ok" else tone_all(photo, face)
-
-    for photo, outcome in job.run(files, work):
+    job, run = _Job(workers), Audit(photos, out, _choice(all_faces, None, cropped), scores)
+    job.note(run.left_out.items(), "left out")
+    if run.matched:
+        job.note(run.matched.unmatched, "unmatched in the scores")
+        job.note(run.matched.repeated, "repeated in the scores")
+    for photo, outcome in job.run(run.photos, run.measure):
         job.skipped += outcome is None
-        if outcome is not None and is_main():
-            journal.add(photo, tone_rows(photo, outcome))
+        run.record(photo, outcome)
     if is_main():
-        print(write_audit(journal, left_out))
+        run.publish(thumbnails)
+        print(out / "report.html")
     job.end()
 
 # %% ../nbs/13_cli.ipynb #c824420c

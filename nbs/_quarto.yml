@@ -18,7 +18,7 @@ website:
     contents:
       - index.ipynb
       - section: Manual
-        contents: [docs/usage.md, docs/own-models.md, docs/conventions.md, docs/model-card.md, docs/results.md, docs/benchmarks.md, docs/data.md, docs/training.md, docs/papers.md, interface.ipynb, CONTRIBUTING.md, CHANGELOG.md, NOTICE.md]
+        contents: [docs/usage.md, docs/audit.md, docs/own-models.md, docs/conventions.md, docs/model-card.md, docs/results.md, docs/benchmarks.md, docs/data.md, docs/training.md, docs/papers.md, interface.ipynb, CONTRIBUTING.md, CHANGELOG.md, NOTICE.md]
       - docs/course.md
       - 00_why.ipynb
       - { section: 1. Colour and files, contents: 01_core/* }

@@ -88,20 +88,8 @@ def test_tone_as_csv_and_json(command, photo, tmp_path):
     photo.rename(tmp_path / "=1+1, é.jpg")
     (tmp_path / "empty.jpg").touch()
     good, bad = csv.DictReader(command("tone", ".", "--csv", cwd=tmp_path).stdout.splitlines())
-    assert list(good) == [
-        "file",
-        "face",
-        "status",
-        "ita",
-        "ita_low",
-        "ita_high",
-        "type",
-        "L",
-        "a",
-        "b",
-        "hex",
-        "caveats",
-    ]
+    first_columns = "file,face,status,ita,ita_low,ita_high,type,L,a,b,hex,caveats"
+    assert ",".join(good) == f"{first_columns},hue,hue_low,hue_high,monk,p_I,p_II,p_III,p_IV,p_V,p_VI,path"
     assert (good["file"], good["status"], bad["status"], bad["ita"]) == ("./=1+1, é.jpg", "ok", "the file is empty", "")
     row, _ = json.loads(command("tone", ".", "--json", cwd=tmp_path).stdout)
     assert row["ita"] == float(good["ita"]) == pytest.approx(facealbedo.tone(tmp_path / row["file"]).ita, abs=0.03)

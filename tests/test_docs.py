@@ -69,6 +69,7 @@ def desk(tmp_path, monkeypatch):
         Image.fromarray(pixels).save(tmp_path / f"{name}.jpg")
     cv2.imwrite(str(tmp_path / "room.hdr"), np.ones((8, 16, 3), np.float32))
     known_clip(tmp_path / "clip.mp4", 4)
+    (tmp_path / "scores.csv").write_text("file,correct\na.jpg,true\nb.jpg,false\n")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

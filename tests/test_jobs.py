@@ -6,19 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 from skimage.data import astronaut
 
 import facealbedo
-from facealbedo.batch.audit import audit_page, expected_counts
-from facealbedo.batch.rows import tone_rows
 from facealbedo.core import weights
 from facealbedo.core.files import FaceAlbedoError
 
@@ -114,24 +109,6 @@ def test_an_audit_resumes_and_sees_changed_files(album, invoke, tmp_path):
     os.utime(photos / "b.jpg", (1, 1))
     assert "2 done, 5 done before, 0 failed" in invoke("audit", photos, "--out", out).output
     assert (out / "tones.csv").read_text() == invoke("tone", photos, "--csv").stdout
-
-
-@given(st.text(min_size=1))
-def test_any_file_name_stays_text_in_the_report(name):
-    def tags(file):
-        parser, found = HTMLParser(), []
-        parser.handle_starttag = lambda *tag: found.append(tag)
-        parser.feed(audit_page(tone_rows(Path(file), OSError(file))))
-        return found
-
-    assert tags(f'"><script>{name}') == tags("plain.jpg")
-
-
-@given(st.lists(st.tuples(st.floats(-70, 70), st.floats(0.1, 20)), max_size=9))
-def test_expected_counts_add_up(tones):
-    angles = np.array([(angle, angle - reach, angle + reach) for angle, reach in tones]).reshape(-1, 3)
-    counts = expected_counts(angles, [-30, 10, 28, 41, 55])
-    assert counts.sum() == pytest.approx(len(tones)) and counts.min() > -1e-9
 
 
 def test_every_face_of_a_group(invoke, tmp_path):

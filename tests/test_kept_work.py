@@ -166,7 +166,7 @@ def test_an_audit_keeps_the_rows_of_other_options_and_of_deleted_photos(desk, in
     Path("A/b.jpg").unlink()
     assert "A/b.jpg" in invoke("audit", "A").stderr
     assert table()["A/b.jpg"]["ita"] == first["A/b.jpg"]["ita"] and "not counted" in table()["A/b.jpg"]["status"]
-    assert "1 faces in 1 files; 0 files failed" in Path("audit/report.html").read_text("utf-8")
+    assert "1 face in 1 file; 0 files failed" in Path("audit/report.html").read_text("utf-8")
 
 
 def test_notes_in_an_audits_table_are_kept(desk, invoke):
@@ -189,5 +189,5 @@ def test_an_audit_of_version_0_1_is_measured_again_and_loses_nothing(desk, invok
     assert invoke("audit", "A").exit_code == 0 and table()["A/a.jpg"]["ita"] != old["A/a.jpg"]["ita"]
     assert float(table()["A/a.jpg"]["ita"]) == pytest.approx(facealbedo.tone("A/a.jpg").ita, abs=0.03)
     assert table()["A/b.jpg"]["ita"] == old["A/b.jpg"]["ita"] and "not counted" in table()["A/b.jpg"]["status"]
-    assert "1 faces in 1 files" in Path("audit/report.html").read_text("utf-8")
+    assert "1 face in 1 file" in Path("audit/report.html").read_text("utf-8")
     assert all((OLD / name).read_bytes() in tree(desk).values() for name in ("tones.csv", "report.html"))

@@ -33,8 +33,18 @@ def settings_of(options: str) -> str:
 class Inputs(NamedTuple):
     "What a command's arguments stand for."
 
-    places: dict[Path, Path]  # each photo, with its result's place below the output folder
+    photos: dict[Path, Path]  # each photo, and the folder that was searched for it
     left_out: dict[Path, str]  # whatever else the folders hold, with the cause
+
+    def path_of(self, photo: Path) -> str:
+        "A photo's path below its folder, with forward slashes."
+        return photo.relative_to(self.photos[photo]).as_posix()
+
+    @property
+    def places(self) -> dict[Path, Path]:
+        "Each photo, with its result's place below the output folder."
+        paths = {photo: Path(self.path_of(photo)) for photo in self.photos}
+        return {photo: path.parent / path.stem for photo, path in paths.items()}
 
 
 def _is_our_output(picture: Path) -> bool:
@@ -46,7 +56,7 @@ def _is_our_output(picture: Path) -> bool:
 
 def list_photos(paths: Iterable[Path]) -> Inputs:
     "The photos of files and folders. A file that is named by itself is always taken."
-    places, left_out = dict[Path, Path](), dict[Path, str]()
+    found, left_out = dict[Path, Path](), dict[Path, str]()
     for path in paths:
         photos: list[Path] = []
         if os.path.isdir(path):
@@ -56,8 +66,8 @@ def list_photos(paths: Iterable[Path]) -> Inputs:
             photos = sorted(
                 each for each in listing.files + listing.unreadable if each not in left_out and each != path
             )
-        places |= {photo: photo.relative_to(path).with_suffix("") for photo in photos} or {path: Path(path.stem)}
-    return Inputs(places, {path: cause for path, cause in sorted(left_out.items()) if path not in places})
+        found |= dict.fromkeys(photos, path) or {path: path.parent}
+    return Inputs(found, {path: cause for path, cause in sorted(left_out.items()) if path not in found})
 
 # %% ../../nbs/11_batch/01_jobs.ipynb #a8a91bd3
 Outcome = TypeVar("Outcome")

@@ -51,6 +51,8 @@ _EXPERIMENTS = {
     "The paper's own figures are 12.07 and 4.91, on FAIR.",
     "judge_app-several": "ITA figures weigh the five groups equally. The right view is scored as in `maps`.",
     "judge_app-video": "Three rendered clips. Jitter is the root mean square of the error's second difference.",
+    "judge_app-gaps": "Invented scores for the `relit/test` photos, with noise of 0.05 for each person and each photo, "
+    "as the mean of 200 draws. Hue is in degrees, against the studio's.",
     "judge_app-widgets": "A redraw, and how many renders of the head at its size it costs.",
     "judge_app-scaling": "On one core. A command's time is processor time, with its start included.",
     "train_cover": "Intersection over union with its own labels, on training faces.",
