@@ -41,10 +41,10 @@ def _numbered(keys: Iterable[str]) -> dict[str, int]:
 
 def _by_ending(typed: Sequence[str], photos: Sequence[Path], spell: Callable[[Path], str]) -> np.ndarray:
     "The photo (rows,) whose spelt path is the only one to end as each typed path does."
-    found, depth = np.full(len(typed), SEVERAL), 1
-    while waiting := [
-        row for row in np.flatnonzero(found == SEVERAL).tolist() if len(_parts(typed[row])) >= depth or depth == 1
-    ]:
+    found = np.full(len(typed), SEVERAL)
+    lengths = np.array([max(len(_parts(path)), 1) for path in typed])
+    depth = 1
+    while waiting := np.flatnonzero((found == SEVERAL) & (lengths >= depth)).tolist():
         numbers = _numbered("/".join(_loosely(spell(photo))[-depth:]) for photo in photos)
         found[waiting] = [numbers.get("/".join(_loosely(typed[row])[-depth:]), NO_PHOTO) for row in waiting]
         depth += 1
@@ -55,9 +55,9 @@ def photos_meant(typed: Sequence[str], photos: Sequence[Path], paths: Iterable[s
     "The number (rows,) of the photo that each typed path means. `paths` are the photos', below their folders."
     exact = _numbered(paths)
     found = np.array([exact.get("/".join(_parts(path)), NO_PHOTO) for path in typed], int)
-    rows = np.flatnonzero(found < 0)
+    rows = np.flatnonzero(found < 0).tolist()
     found[rows] = _by_ending([typed[row] for row in rows], photos, os.path.abspath)
-    rows = np.flatnonzero(found == NO_PHOTO)
+    rows = np.flatnonzero(found == NO_PHOTO).tolist()
     found[rows] = _by_ending([typed[row] for row in rows], photos, lambda photo: os.path.abspath(photo.with_suffix("")))
     return found
 
