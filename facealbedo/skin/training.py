@@ -175,7 +175,7 @@ class ToneTask(Task):
         return twins | {"guess": guess, "sureness": sureness[:, 0], "description": description}
 
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:
-        features = self.network.backbone(batch["pictures"].flatten(0, 1))
+        features = self.network.features_of(batch["pictures"].flatten(0, 1))
         reading = Reading(*(part.unflatten(0, (-1, 2)) for part in self.network.reading_of(features)))
         misdescribed = self.describe(features).unflatten(0, (-1, 2)) - batch["description"][:, None]
         losses = tone_losses(reading, batch, self.network.gains)
