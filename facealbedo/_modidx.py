@@ -1770,6 +1770,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'facealbedo/skin/estimate.py'),
                                           'facealbedo.skin.estimate.cheeks_of': ( '08_skin/estimate.html#cheeks_of',
                                                                                   'facealbedo/skin/estimate.py'),
+                                          'facealbedo.skin.estimate.colour_of': ( '08_skin/estimate.html#colour_of',
+                                                                                  'facealbedo/skin/estimate.py'),
                                           'facealbedo.skin.estimate.doubt_of': ( '08_skin/estimate.html#doubt_of',
                                                                                  'facealbedo/skin/estimate.py'),
                                           'facealbedo.skin.estimate.estimate_tone': ( '08_skin/estimate.html#estimate_tone',

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from ..core.colour import ita, lab_to_linear, linear_to_lab, linear_to_srgb
 from .cameras import monochrome, photographed, under_coloured_lamp
-from .estimate import cheeks_of, doubt_of
-from .network import CAVEATS, Reading, ToneNetwork, weigh
+from .estimate import cheeks_of, colour_of, doubt_of
+from .network import CAVEATS, Reading, ToneNetwork
 from .scenes import Dice, cut_out, retoned
 from ..training.skin import even_weights
 from ..training.store import Store
@@ -57,22 +57,22 @@ class Trials:
     "A network's readings of each version of N held-out photos."
 
     readings: dict[str, Reading]
-    doubts: dict[str, Tensor]  # (N,) degrees
+    cheeks: dict[str, Tensor]  # (N, 3) CIELAB, light included
     lab: np.ndarray  # (N, 3) the truth
 
     @classmethod
     @torch.no_grad()
     def run(cls, network: ToneNetwork, store: Store, indices: np.ndarray, lab: np.ndarray) -> "Trials":
-        readings, doubts = {}, {}
+        readings, cheeks = {}, {}
         for name, pictures in _versions(store.gather(torch.from_numpy(indices))).items():
             views = (255 * pictures.clamp(0, 1)).round().byte().permute(0, 2, 3, 1)
             parts = [network(part / 255) for part in views.split(32)]
             readings[name] = Reading(*map(torch.cat, zip(*parts)))
-            doubts[name] = doubt_of(readings[name], torch.tensor(np.stack([cheeks_of(view) for view in views.numpy()])))
-        return cls(readings, doubts, lab)
+            cheeks[name] = torch.tensor(np.stack([cheeks_of(view) for view in views.numpy()])).float()
+        return cls(readings, cheeks, lab)
 
     def angles(self, version: str, gains: Tensor) -> np.ndarray:
-        return ita(weigh(self.readings[version].guess, self.readings[version].evidence, gains)).numpy()
+        return ita(colour_of(self.readings[version], self.cheeks[version], gains)).numpy()
 
     def figures(self, gains: Tensor) -> dict[str, float]:
         "In degrees, but for `follow`. The error weighs the types equally."
@@ -88,7 +88,8 @@ class Trials:
     def width(self, version: str, gains: Tensor, people: int) -> float:
         "The multiple of the doubt that an interval needs for this version."
         errors = np.abs(self.angles(version, gains) - ita(self.lab))
-        return interval_width(errors / self.doubts[version].numpy(), even_weights(self.lab), people)
+        doubts = doubt_of(self.readings[version], self.cheeks[version])
+        return interval_width(errors / doubts.numpy(), even_weights(self.lab), people)
 
 # %% ../../nbs/08_skin/09_calibration.ipynb #f358ffe1
 _LEAST_WIDENING = 1.25  # a caveat always shows in the interval
