@@ -1751,6 +1751,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                         'facealbedo/skin/calibration.py'),
                                              'facealbedo.skin.calibration.calibrate': ( '08_skin/calibration.html#calibrate',
                                                                                         'facealbedo/skin/calibration.py'),
+                                             'facealbedo.skin.calibration.gains_for': ( '08_skin/calibration.html#gains_for',
+                                                                                        'facealbedo/skin/calibration.py'),
                                              'facealbedo.skin.calibration.interval_width': ( '08_skin/calibration.html#interval_width',
                                                                                              'facealbedo/skin/calibration.py')},
             'facealbedo.skin.cameras': { 'facealbedo.skin.cameras._colour': ('08_skin/cameras.html#_colour', 'facealbedo/skin/cameras.py'),

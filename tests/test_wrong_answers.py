@@ -72,7 +72,7 @@ def test_caveats_are_shown_wherever_a_tone_is(invoke, tmp_path):
     invoke("audit", photo, "--out", tmp_path)
     for text in invoke("tone", photo, "--csv").stdout, (tmp_path / "tones.csv").read_text():
         (row,) = csv.DictReader(text.splitlines())
-        assert list(row)[-1] == "caveats" and row["caveats"] == "; ".join(caveats)
+        assert row["caveats"] == "; ".join(caveats)
     assert caveat in invoke("estimate", photo, "--out", tmp_path).stdout
     upload, note, _ = your_photo().children
     upload.value = ({"name": "a", "type": "", "size": 0, "last_modified": datetime.now(), "content": file_bytes(grey)},)

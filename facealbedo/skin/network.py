@@ -77,7 +77,7 @@ class Reading(NamedTuple):
 
 
 class ToneNetwork(nn.Module):
-    "Reads sRGB faces (batch, S, S, 3) in 0..1. Its buffers are set by calibration, on people that it did not train on."
+    "Reads sRGB faces (batch, S, S, 3) in 0..1. Its buffers are set by calibration."
 
     gains: Tensor  # for `weigh`
     width: Tensor  # the 90% interval's half width, as a multiple of the doubt
