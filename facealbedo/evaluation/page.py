@@ -37,7 +37,8 @@ _EXPERIMENTS = {
     "from the 25 `london/test` people; `training maps` shows the floor for so few. The nearest-map figures are median "
     "distances between those features. LPIPS compares each test person's map with its projection, at 512 px.",
     "train_generator-plain-ada": "The chance of augmentation is its last value: by then this discriminator was unsure.",
-    "train_tone": "ITA errors in degrees, over types weighted equally, on held-out `london/train` people.",
+    "train_tone": "ITA errors in degrees, over types weighted equally, on held-out `london/train` people, "
+    "by the network as it was before its last steps, which include them.",
     "guided": "The shipped guided network (`rogue`), and the same network trained by guidance alone. The figures are "
     "the perceptual error of its own render on `fairface/test`, judged by a recogniser that training did not use; "
     "`moved` is the median movement of the landmarks, in percent of the outer-eye distance. "
