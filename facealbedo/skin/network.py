@@ -57,6 +57,7 @@ TONE_SIZE = 96  # pixels
 TONE_ZOOM = 0.737  # the view's side, as a share of the portrait frame's
 TONE_DROP = 0.04  # how far its centre lies below that frame's, in the same unit
 STAGES = 3  # a fourth would have three quarters of the weights, and double the time
+_GUESS_MIDDLE, _GUESS_RANGE = (52, 11, 15), (32, 9, 12)  # CIELAB
 CAVEATS = ("greyscale", "odd colour", "clipped", "very dark", "covered", "profile")
 
 
@@ -103,10 +104,15 @@ class ToneNetwork(nn.Module):
         with torch.autocast(features.device.type, enabled=False):  # half precision would round L* to quarters
             outputs = self.head(features)
         # The offsets and scales put an untrained network's answers in the right range.
-        guess = outputs.new_tensor([52, 11, 15]) + outputs.new_tensor([32, 9, 12]) * outputs[:, :3].tanh()
+        guess = outputs.new_tensor(_GUESS_MIDDLE) + outputs.new_tensor(_GUESS_RANGE) * outputs[:, :3].tanh()
         evidence = outputs[:, 3:6] * outputs.new_tensor([12, 3, 4])
         error = 2 + 8 * functional.softplus(outputs[:, 6])
         return Reading(guess, evidence, error, outputs[:, 7])
+
+    @torch.no_grad()
+    def lighten(self, amount: float) -> None:
+        "Raise the guess by `amount` of L* in the middle of its range, and by a little less towards the ends."
+        self.head.get_parameter("2.bias")[0] += amount / _GUESS_RANGE[0]
 
     def folded(self) -> "ToneNetwork":
         "A copy of a network in training, as it ships: on the CPU, frozen, and with its normalisation folded."
