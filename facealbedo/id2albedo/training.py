@@ -29,7 +29,7 @@ from ..perception.cues import Cues
 from ..perception.identity import ArcFace, aligned_faces
 from ..training.augment import exposed, normal, pixel_centres, resized, sparse, uniform, within
 from ..training.labelled import RAISED, ROOM
-from ..training.loop import Batch, Task
+from ..training.loop import Batch, Task, best_precision
 from ..training.store import Store
 
 # %% ../../nbs/07_id2albedo/07_training.ipynb #81b4dc24
@@ -53,7 +53,9 @@ def described(faces: Store, cues: Cues) -> Tensor:
 
     def embed(records: np.ndarray) -> np.ndarray:
         batch = {name: torch.tensor(records[name].copy(), device=device) for name in ("picture", "clear", "window")}
-        return cues.embed(portraits(batch, cues.size)[0]).cpu().numpy()
+        pictures, _ = portraits(batch, cues.size)
+        with torch.autocast(device.type, torch.bfloat16, best_precision() == "bf16"):
+            return cues.embed(pictures).cpu().numpy()
 
     return cues.choose(torch.from_numpy(faces.derived(f"clip{cues.size}", embed, 64)).to(device)).cpu()
 
@@ -137,6 +139,8 @@ class Setup:
     lpips_size: int = 224
     whole_maps: bool = True
     learning_rate: float = 2e-5
+    light_size: int = 224  # pixels that the illumination network sees
+    judged: int | None = None  # how many faces of a batch get L_id and L_per, the two dearest; by default, all
 
     def example(self, rng: np.random.Generator) -> dict[str, int]:
         "An example for `train`: only the number of a face."
@@ -170,7 +174,8 @@ class ID2AlbedoTask(Task):
         "The latents (batch, 256), their maps, and the renders."
         latent = self.model.latent(batch["disguised"])
         maps = maps_of(self.setup.generator, latent, self.setup.whole_maps)
-        return latent, maps, rendered(batch, maps, self.model.light(batch["photos"]))
+        light = self.model.light(resized(batch["photos"], self.setup.light_size))
+        return latent, maps, rendered(batch, maps, light)
 
     def shown_to_clip(self, batch: Batch, latent: Tensor, drawn: Tensor) -> Tensor:
         "The lit render on black, as on the paper's project page."
@@ -179,11 +184,12 @@ class ID2AlbedoTask(Task):
     def losses(self, batch: Batch, latent: Tensor, drawn: Tensor) -> dict[str, Tensor]:
         "The weighted terms of Eq. 9."
         setup, photos, skin = self.setup, batch["photos"], batch["skin"]
-        features = (setup.recogniser(aligned_faces(each, batch["landmarks"])) for each in (drawn, photos))
+        some = slice(setup.judged)  # a batch is in random order, so these estimate the whole batch's mean
+        faces = (aligned_faces(each[some], batch["landmarks"][some]) for each in (drawn, photos))
         losses = {
             "photometric": photometric_loss(drawn, photos, skin),
-            "identity": identity_loss(*features),
-            "perceptual": perceptual_loss(drawn, photos, skin, setup.lpips, setup.lpips_size),
+            "identity": identity_loss(*map(setup.recogniser, faces)),
+            "perceptual": perceptual_loss(drawn[some], photos[some], skin[some], setup.lpips, setup.lpips_size),
         }
         if "labels" in batch:
             described = setup.cues(self.shown_to_clip(batch, latent, drawn))

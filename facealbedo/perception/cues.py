@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..core.assets import asset_path
 from ..core.files import FaceAlbedoError
@@ -27,6 +28,14 @@ PROMPTS = {
     "gender": _prompts("a {}", "man,woman"),
     "wrinkles": _prompts("a face with {}", "smooth skin,a few wrinkles,deep wrinkles"),
 }
+
+
+def _by_patches(convolution: nn.Conv2d) -> nn.Module:
+    "CLIP's first layer, as patches that are stacked and then mixed. A CPU finds this gradient far sooner."
+    weight = convolution.weight.flatten(1)
+    mixing = nn.Conv2d(weight.shape[1], weight.shape[0], 1, bias=False)
+    mixing.weight = nn.Parameter(weight[..., None, None], requires_grad=False)
+    return nn.Sequential(nn.PixelUnshuffle(convolution.stride[0]), mixing)
 
 
 class Cues(nn.Module):
@@ -46,6 +55,7 @@ class Cues(nn.Module):
             raise FaceAlbedoError("prompts must give each attribute a list of at least two sentences")
         clip = open_clip.create_model("ViT-B-32-quickgelu", str(asset_path("clip")), force_image_size=size)
         clip.eval().requires_grad_(False)
+        clip.visual.conv1 = _by_patches(clip.visual.conv1)
         self.size, self.sizes = size, [len(group) for group in prompts.values()]
         tokens = open_clip.tokenize([prompt for group in prompts.values() for prompt in group])
         self.register_buffer("texts", clip.encode_text(tokens, normalize=True))
@@ -54,7 +64,8 @@ class Cues(nn.Module):
     def embed(self, pictures: Tensor) -> Tensor:
         "Unit features (batch, 512) of sRGB pictures (batch, H, W, 3) in 0..1."
         pictures = ((pictures - pictures.new_tensor(self._mean)) / pictures.new_tensor(self._std)).permute(0, 3, 1, 2)
-        features = self.visual(functional.interpolate(pictures, self.size, mode="bilinear", antialias=True))
+        with sdpa_kernel(SDPBackend.MATH):  # for so few patches, plain attention is the fastest
+            features = self.visual(functional.interpolate(pictures, self.size, mode="bilinear", antialias=True))
         return functional.normalize(features.float())
 
     def choose(self, features: Tensor) -> Tensor:

@@ -42,6 +42,18 @@ class _PReLU(nn.Module):
         return torch.addcmul(features, (-features).relu_(), 1 - slope.to(features.dtype))
 
 
+class _EveryOther(nn.Module):
+    "A depthwise convolution of stride 2, as every other output of one of stride 1. A CPU finds this gradient far sooner."
+
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        self.convolution = convolution
+        convolution.stride = (1, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.convolution(features)[..., ::2, ::2]
+
+
 class ArcFace(nn.Module):
     "A frozen recogniser as a torch module, from an ONNX file or `insightface:NAME`."
 
@@ -59,6 +71,8 @@ class ArcFace(nn.Module):
         for name, layer in self.layers.named_children():
             if type(layer).__name__ == "OnnxPReLU":
                 setattr(self.layers, name, _PReLU())
+            elif isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.stride == (2, 2):
+                setattr(self.layers, name, _EveryOther(layer))
         self.features: int = self(torch.zeros(1, 112, 112, 3)).shape[1]
 
     def train(self, mode: bool = True) -> "ArcFace":
