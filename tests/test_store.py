@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+from filelock import FileLock
 
 from facealbedo.core.files import FaceAlbedoError
 from facealbedo.core.photo import PhotoError
@@ -45,3 +46,18 @@ def test_two_processes_share_the_work(squares, tmp_path):
 def test_nothing_usable_is_an_error_with_its_causes(squares):
     with pytest.raises(FaceAlbedoError, match="'refused': 4"):
         squares(range(4, 8))
+
+
+def test_a_feature_that_another_process_is_deriving_is_left_until_last(squares):
+    found, order = squares(range(9, 21)), []
+    busy = FileLock(found._shards[0].with_suffix(".lock"))
+    busy.acquire()
+
+    def negated(records):
+        order.append(records["square"][0])
+        if len(order) == 2:
+            busy.release()
+        return -records["square"]
+
+    assert found.derived("negated", negated).tolist() == [-(number**2) for number in range(9, 21)]
+    assert order == [13**2, 17**2, 9**2]

@@ -167,14 +167,14 @@ class Store:
 
     def derived(self, name: str, compute: Callable[[np.ndarray], np.ndarray], batch: int = 32) -> np.ndarray:
         "`compute` of each batch of records, joined (N, ...) and cached under `name`. For a frozen network's features."
-        results = []
-        for shard in tqdm(self._shards, name, unit="shard", disable=None):
-            path = shard.with_suffix(f".{name}.npy")
-            with FileLock(shard.with_suffix(".lock")):
-                if not path.exists():
-                    records = np.load(shard)
-                    parts = [compute(records[start : start + batch]) for start in range(0, len(records), batch)]
-                    with atomic(path) as scratch:
-                        np.save(scratch, np.concatenate(parts))
-            results.append(np.load(path))
-        return np.concatenate(results)
+        paths = {shard: shard.with_suffix(f".{name}.npy") for shard in self._shards}
+        for patience in 0, -1:  # as in `_prepare`, so that several processes share the work
+            missing = [shard for shard, path in paths.items() if not path.exists()]
+            for shard in tqdm(missing, name, unit="shard", disable=None if missing else True):
+                with suppress(Timeout), FileLock(shard.with_suffix(".lock"), patience):
+                    if not paths[shard].exists():
+                        records = np.load(shard)
+                        parts = [compute(records[start : start + batch]) for start in range(0, len(records), batch)]
+                        with atomic(paths[shard]) as scratch:
+                            np.save(scratch, np.concatenate(parts))
+        return np.concatenate([np.load(path) for path in paths.values()])
