@@ -13,7 +13,7 @@ from facealbedo.evaluation.perceptual import lpips_network
 from facealbedo.evaluation.toy import write_toy_recogniser
 from facealbedo.graphics.light import make_light
 from facealbedo.id2albedo import training as id2albedo
-from facealbedo.id2albedo.additions import OurID2AlbedoTask
+from facealbedo.id2albedo.additions import OurID2AlbedoTask, in_soft_light
 from facealbedo.id2albedo.generator import LATENT, albedo_generator
 from facealbedo.id2albedo.generator_training import GeneratorTask, MapExamples, MapSet, pictures_of, start_generator
 from facealbedo.id2albedo.network import ID2Albedo
@@ -164,6 +164,11 @@ class Brightness(nn.Module):
     def forward(self, pictures):
         return (-2000 * (pictures.mean((1, 2, 3))[:, None] - self.levels).square()).softmax(1)
 
+    def embed(self, pictures):
+        return pictures
+
+    similarities = forward
+
 
 @pytest.fixture(scope="module")
 def geometry():
@@ -188,7 +193,8 @@ def test_id2albedos_losses(kind, name, geometry, recogniser):
     setup = id2albedo.Setup(None, None, generator, recogniser, lpips_network(), None, SIZE, SIZE, False)
     task = kind(ID2Albedo(recogniser, ResNet18(stages=1)), setup, None)
     batch = geometry | {"photos": drawn(truth), "labels": torch.tensor([[0, 1.0, 0]])}
-    task.setup = replace(setup, cues=Brightness(task.shown_to_clip(batch, truth, batch["photos"])))
+    shown = in_soft_light(batch, generator, truth) if kind is OurID2AlbedoTask else batch["photos"]
+    task.setup = replace(setup, cues=Brightness(shown))
     check(lambda latent: task.losses(batch, latent, drawn(latent))[name].mean(), truth, 0.5)
 
 

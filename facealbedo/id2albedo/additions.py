@@ -37,8 +37,8 @@ def prior_loss(latent: Tensor) -> Tensor:
 class OurID2AlbedoTask(ID2AlbedoTask):
     "The paper's step, with the cues on the albedo."
 
-    def shown_to_clip(self, batch: Batch, latent: Tensor, drawn: Tensor) -> Tensor:
-        return in_soft_light(batch, self.setup.generator, latent)
+    def described(self, batch: Batch, latent: Tensor, drawn: Tensor) -> Tensor:
+        return self.setup.cues(in_soft_light(batch, self.setup.generator, latent))
 
     def losses(self, batch: Batch, latent: Tensor, drawn: Tensor) -> dict[str, Tensor]:
         return super().losses(batch, latent, drawn) | {"prior": prior_loss(latent)}

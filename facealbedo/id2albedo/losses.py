@@ -41,6 +41,6 @@ def pseudo_labels(probabilities: Tensor, sizes: Sequence[int]) -> Tensor:
 
 
 def semantic_loss(found: Tensor, labels: Tensor, sizes: Sequence[int]) -> Tensor:
-    "L_sem, for probabilities and labels (batch, prompts). An attribute whose labels are all zero is left out."
+    "L_sem, for what CLIP found and labels (batch, prompts). An attribute whose labels are all zero is left out."
     pairs = zip(found.split(list(sizes), 1), labels.split(list(sizes), 1))
     return torch.stack([(mine - wanted).norm(dim=1) * wanted.any(1) for mine, wanted in pairs]).sum(0)

@@ -177,9 +177,9 @@ class ID2AlbedoTask(Task):
         light = self.model.light(resized(batch["photos"], self.setup.light_size))
         return latent, maps, rendered(batch, maps, light)
 
-    def shown_to_clip(self, batch: Batch, latent: Tensor, drawn: Tensor) -> Tensor:
-        "The lit render on black, as on the paper's project page."
-        return drawn
+    def described(self, batch: Batch, latent: Tensor, drawn: Tensor) -> Tensor:
+        "L of Eq. 5 (batch, prompts): how like each prompt the lit render is. It is on black, as on the paper's page."
+        return self.setup.cues.similarities(self.setup.cues.embed(drawn))
 
     def losses(self, batch: Batch, latent: Tensor, drawn: Tensor) -> dict[str, Tensor]:
         "The weighted terms of Eq. 9."
@@ -192,8 +192,7 @@ class ID2AlbedoTask(Task):
             "perceptual": perceptual_loss(drawn[some], photos[some], skin[some], setup.lpips, setup.lpips_size),
         }
         if "labels" in batch:
-            described = setup.cues(self.shown_to_clip(batch, latent, drawn))
-            losses["semantic"] = semantic_loss(described, batch["labels"], setup.cues.sizes)
+            losses["semantic"] = semantic_loss(self.described(batch, latent, drawn), batch["labels"], setup.cues.sizes)
         return {name: LAMBDAS[name] * loss for name, loss in losses.items()}
 
     def forward(self, batch: Batch, phase: int) -> dict[str, Tensor]:

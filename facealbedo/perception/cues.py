@@ -68,10 +68,14 @@ class Cues(nn.Module):
             features = self.visual(functional.interpolate(pictures, self.size, mode="bilinear", antialias=True))
         return functional.normalize(features.float())
 
+    def similarities(self, features: Tensor) -> Tensor:
+        "The cosines (batch, prompts) between `embed`'s features and the prompts'."
+        with torch.autocast(features.device.type, enabled=False):  # cosines differ in the third decimal
+            return features @ self.texts.T
+
     def choose(self, features: Tensor) -> Tensor:
         "Probabilities (batch, prompts), summing to 1 within each attribute, of `embed`'s features."
-        with torch.autocast(features.device.type, enabled=False):  # cosines differ in the third decimal
-            logits = 100 * features @ self.texts.T
+        logits = 100 * self.similarities(features)
         return torch.cat([group.softmax(1) for group in logits.split(self.sizes, 1)], 1)
 
     def forward(self, pictures: Tensor) -> Tensor:
