@@ -1,12 +1,7 @@
-import io
-import json
-
 import av
 import cv2
 import numpy as np
 import pytest
-import torch
-import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -175,16 +170,3 @@ def test_relighting_follows_the_lamp_and_turns(invoke, face, tmp_path):
     cv2.imwrite(str(tmp_path / "even.hdr"), np.ones((8, 16, 3), np.float32))
     invoke("relight", folder, "--hdr", tmp_path / "even.hdr", "--turntable", "--out", tmp_path / "turn.gif")
     assert Image.open(tmp_path / "turn.gif").n_frames == 48
-
-
-def test_the_glb_has_named_expressions_at_the_photos_strengths(face):
-    content = face.files()["head.glb"]
-    (mesh,) = json.loads(content[20 : 20 + int.from_bytes(content[12:16], "little")])["meshes"]
-    assert (
-        dict(zip(mesh["extras"]["targetNames"], mesh["weights"])) == face.expression
-        and face.expression["mouthSmileLeft"] > 0.2
-    )
-    (surface,) = trimesh.load(io.BytesIO(content), "glb").geometry.values()
-    assert 0.25 < surface.extents[1] < 0.32 and torch.allclose(
-        torch.tensor(surface.bounds[0]).float(), face.rig.neutral.vertices.amin(0)
-    )

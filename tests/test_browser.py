@@ -112,13 +112,13 @@ VIEWER = """<script type="importmap">{"imports": {"three": "./three/build/three.
 import * as THREE from "three";
 import { GLTFLoader } from "./three/examples/jsm/loaders/GLTFLoader.js";
 const renderer = new THREE.WebGLRenderer({ preserveDrawingBuffer: true }), camera = new THREE.PerspectiveCamera(18.2, 1, 0.1, 5);
-const { scene } = await new GLTFLoader().loadAsync("head.glb"), head = scene.getObjectByName("head");
+const { scene } = await new GLTFLoader().loadAsync("head.glb");
 const lamp = new THREE.DirectionalLight("white", 1.8);
 renderer.setSize(400, 400); camera.position.z = 1; lamp.position.set(0.4, 0.5, 1);
 scene.add(lamp, new THREE.AmbientLight("white", 1.5));
 document.body.append(renderer.domElement);
 window.open_jaw = amount => {
-    head.morphTargetInfluences[head.morphTargetDictionary.jawOpen] = amount;
+    scene.traverse(part => { if (part.isMesh) part.morphTargetInfluences[part.morphTargetDictionary.jawOpen] = amount; });
     renderer.render(scene, camera);
 };
 </script>"""
@@ -148,7 +148,8 @@ import bpy, numpy
 numpy.bool = bool  # Blender 3.4's importer predates NumPy 1.24
 bpy.ops.wm.read_factory_settings(use_empty=True)
 bpy.ops.import_scene.gltf(filepath="head.glb")
-scene, head = bpy.context.scene, bpy.data.objects["head"]
+scene, parts = bpy.context.scene, [bpy.data.objects[name] for name in ("skin", "eyes", "mouth", "teeth", "lashes")]
+assert "eyeLeft" in parts[1].find_armature().data.bones
 bpy.ops.object.camera_add(location=(0, -1, 0), rotation=(1.5708, 0, 0))
 scene.camera = bpy.context.object
 scene.camera.data.angle = 0.318
@@ -158,7 +159,8 @@ scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES"
 scene.render.resolution_x = scene.render.resolution_y = 400
 scene.view_settings.view_transform = "Standard"
 for amount in 0, 0.7:
-    head.data.shape_keys.key_blocks["jawOpen"].value = amount
+    for part in parts:
+        part.data.shape_keys.key_blocks["jawOpen"].value = amount
     bpy.ops.render.render()
     bpy.data.images["Render Result"].save_render(f"jaw-{amount}.png")
 """

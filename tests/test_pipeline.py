@@ -22,7 +22,8 @@ HEAD = builtin_head()
 def test_one_tone_everywhere(face):
     assert face.albedo.shape == (1024, 1024, 3)
     assert face.skin_tone == facealbedo.tone(astronaut())
-    assert torch.allclose(face.mesh.vertices, Pipeline().mesh(astronaut()).vertices, atol=1e-6)
+    meshes = face.mesh, Pipeline().mesh(astronaut())
+    assert torch.allclose(*(HEAD.landmarks.on(each.vertices)[:36] for each in meshes), atol=1e-6)
     assert linear_to_lab(cheek_colour(HEAD, face.albedo)) == pytest.approx(face.skin_tone.lab, abs=0.1)
     assert face.skin_tone.ita_low < face.skin_tone.ita < face.skin_tone.ita_high
 

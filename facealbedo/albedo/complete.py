@@ -15,10 +15,12 @@ import torch
 from torch import Tensor
 
 from .delight import Delit, blur, delight, light_of, regions_of, resized, spread
+from .eyes import eyes_of, paint_eyes
+from .rims import clean_lids, clean_lips, lips_parted
 from .unwrap import COARSE_SIZE, MAP_SIZE, Unwrapped
 from ..core.colour import encode
 from ..graphics.atlas import atlas, ramp
-from ..morphable.builtin import builtin_head, cheek_texels, plain_albedo
+from ..morphable.builtin import builtin_head, cheek_texels, plain_albedo, with_plain_openings
 
 # %% ../../nbs/09_albedo/04_complete.ipynb #fdd75aae
 def blend(top: np.ndarray, bottom: np.ndarray, amount: np.ndarray) -> np.ndarray:
@@ -47,6 +49,7 @@ class Separated:
     albedo: np.ndarray  # (1024, 1024, 3) uint8 sRGB
     light: Tensor  # (9, 3) camera space, of the first view
     seen: np.ndarray  # (256, 256): 1 where the map comes from a photo, 0 where it is filled in
+    gaze: float = 0  # degrees towards the picture's right, in the first view
 
 
 Filling = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -73,4 +76,9 @@ def separate(photos: Sequence[Unwrapped], tone: np.ndarray, fill: Filling = plai
     albedo = blend(blend(cv2.flip(albedo, 1), albedo, mirrored / (known + 1e-6)), filling, known)
 
     correction = tone / albedo.reshape(-1, 3)[cheek_texels(builtin_head(), MAP_SIZE)].clip(0, 1).mean(0, dtype=float)
-    return Separated(encode(cv2.transform(albedo, np.diag(correction))), light_of(views[0], correction), trust[..., 0])
+    albedo, eyes = cv2.transform(albedo, np.diag(correction)), eyes_of(views)
+    clean_lids(albedo)
+    clean_lips(albedo, max(map(lips_parted, views)))
+    albedo = with_plain_openings(albedo)
+    paint_eyes(albedo, eyes)
+    return Separated(encode(albedo), light_of(views[0], correction), trust[..., 0], eyes.gaze)

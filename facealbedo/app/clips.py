@@ -14,7 +14,7 @@ import torch
 
 from ..albedo.projection import sample_maps
 from .face import on_grey
-from .gltf import Motion
+from .rig import Motion
 from ..core.colour import decode
 from ..graphics.camera import Camera, pose
 from ..graphics.render import render

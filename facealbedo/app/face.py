@@ -18,8 +18,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from .gltf import Motion, Rig, from_glb, to_glb
+from .gltf import from_glb, to_glb
 from .results import FILES, in_the_way, publish, stored_result
+from .rig import Motion, Rig
 from ..core.colour import SkinTone, decode, encode
 from ..core.files import FaceAlbedoError
 from ..core.photo import read_photo

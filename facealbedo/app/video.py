@@ -17,8 +17,8 @@ from scipy.sparse.linalg import spsolve
 
 from .face import Face
 from .frames import read_frames
-from .gltf import Motion
 from .pipeline import Pipeline, merit
+from .rig import Motion
 from .shots import Shot, digest_of
 from .tracks import Appearance, Track, most_seen, shows_others, track_faces
 from ..core.colour import SkinTone

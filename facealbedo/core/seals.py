@@ -72,11 +72,11 @@ def require_ours(path: Path) -> None:
 
 def require_replaceable(path: Path, subject: str) -> None:
     "Refuse a path that holds anything but our own, unedited file of `subject`."
-    require_ours(path)
-    if not path.exists():
-        return
+    if not path.is_file():
+        return require_ours(path)
     content = path.read_bytes()
-    if not (place := _SEAL.search(content)):
+    if not (place := _SEAL.search(content)):  # in a GLB it comes after the tables, where `is_marked` does not look
+        require_ours(path)
         cause = "is from an earlier version, and may have been edited"
     elif not is_unedited(content):
         cause = "has been edited"

@@ -24,6 +24,7 @@ from .perceptual import frechet_distance, inception_features, lpips_distance, ma
 from .report import Report
 from ..graphics.light import fit_light
 from ..morphable.builtin import builtin_head
+from ..morphable.dress import dressed
 from ..morphable.fit import fit_pose
 from ..perception.align import align, five_points
 from ..perception.find import find_face
@@ -71,7 +72,7 @@ class View:
             fragments.pixel
         ]
         skin = (
-            fragments.interpolate(builtin_head().masks["skin"][:, None], posed.faces)[:, 0]
+            fragments.interpolate(dressed(builtin_head()).head.masks["skin"][:, None], posed.faces)[:, 0]
             * torch.from_numpy(self.mask).flatten()[fragments.pixel]
         )
         return replace(face, light=fit_light(fragments.interpolate(posed.normals, posed.faces), shading, skin))

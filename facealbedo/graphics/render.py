@@ -47,8 +47,8 @@ class Mesh:
         "The same triangles and UVs on other vertices."
         return replace(self, vertices=vertices)
 
-    def part(self, chosen: Tensor) -> "Mesh":
-        "Only the triangles where `chosen` (F,) is true."
+    def part(self, chosen: Tensor | slice) -> "Mesh":
+        "Only the triangles in a slice, or where `chosen` (F,) is true."
         return replace(self, faces=self.faces[chosen], face_uvs=self.face_uvs[chosen])
 
     def split_seams(self) -> tuple[Tensor, Tensor, Tensor]:

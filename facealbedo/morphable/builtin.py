@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ..core.colour import decode
 from ..core.weights import WEIGHTS, dequantise, read_weights
-from ..graphics.atlas import atlas
+from ..graphics.atlas import atlas, ramp
 from ..graphics.camera import Camera, pose
 from ..graphics.light import make_light
 from ..graphics.render import Mesh, Rendering, render
@@ -73,16 +73,18 @@ def cheek_colour(head: MorphableModel, albedo: np.ndarray) -> np.ndarray:
     return decode(albedo.reshape(-1, 3)[cheek_texels(head, len(albedo))]).mean(0, dtype=float)
 
 
+_THROAT, _FRONT_TEETH = 0.04, 0.095  # metres along z
+
+
 @cache
 def _openings(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     head = builtin_head()
     pigment = atlas(head.mean, size)(head.masks["pigment"]).ravel()
     texels = np.flatnonzero(pigment < 0.999)
-    return (
-        texels,
-        pigment[texels, None],
-        atlas(head.mean, size)(plain_albedo(head, torch.tensor([0.35, 0.2, 0.15]))).reshape(-1, 3)[texels],
-    )
+    # No renderer of a map knows that light hardly reaches the back of the mouth, so the paint darkens there.
+    reached = torch.from_numpy(0.02 + 0.98 * ramp(head.mean.vertices[:, 2].numpy(), _THROAT, _FRONT_TEETH) ** 3)
+    paint = plain_albedo(head, torch.tensor([0.35, 0.2, 0.15])) * (reached ** head.masks["mouth"])[:, None]
+    return texels, pigment[texels, None], atlas(head.mean, size)(paint).reshape(-1, 3)[texels]
 
 
 def with_plain_openings(linear: np.ndarray) -> np.ndarray:
