@@ -37,6 +37,7 @@ def test_a_plain_install_needs_no_extra():
         "batch.audit",
         "app.export",
         "batch.foreign",
+        "app.paper",
         "app.relight",
         "app.samples",
         "app.video",

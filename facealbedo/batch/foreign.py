@@ -6,6 +6,7 @@
 __all__ = ['Foreign']
 
 # %% ../../nbs/11_batch/03_foreign.ipynb #9319909e
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,13 +20,19 @@ from ..rogue.geometry import sight, sight_landmarks
 
 # %% ../../nbs/11_batch/03_foreign.ipynb #8de6736f
 class Foreign:
-    "The pipeline for an optional `BFM_model_front.mat` and an optional checkpoint."
+    "The pipeline for an optional `BFM_model_front.mat` and an optional checkpoint. `method` gives its other steps."
 
-    def __init__(self, bfm: Path | None = None, checkpoint: Path | None = None, refined: bool = True) -> None:
+    def __init__(
+        self,
+        bfm: Path | None = None,
+        checkpoint: Path | None = None,
+        refined: bool = True,
+        method: Pipeline | None = None,
+    ) -> None:
         head = load_bfm(bfm) if bfm else builtin_head()
         self.network = load_checkpoint(checkpoint, head) if checkpoint else None
         geometry = sight_landmarks if bfm and not checkpoint else partial(sight, network=self.network)
-        self.pipeline = Pipeline(geometry, refined=refined, head=head)
+        self.pipeline = replace(method or Pipeline(), geometry=geometry, refined=refined, head=head)
         files = {"bfm": bfm, "checkpoint": checkpoint}
         self.options = " ".join(
             [f"refine={refined}", *(f"{name}={digest_of(file)}" for name, file in files.items() if file)]

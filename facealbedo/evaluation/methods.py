@@ -24,6 +24,7 @@ from ..albedo.complete import Separated, plain_filling
 from ..albedo.projection import generated_filling
 from ..albedo.unwrap import Unwrapped
 from ..app.face import load
+from ..app.paper import id2albedo_pipeline
 from ..app.pipeline import Pipeline, generated_albedo
 from ..core.colour import SkinTone, decode, encode, lab_to_linear, linear_to_lab
 from ..core.files import FaceAlbedoError, data_path, write_file
@@ -137,6 +138,7 @@ def _stone(_: Setting) -> Callable[[Path], SkinTone | None]:
 
 BUILT_IN: dict[str, Callable[[Setting], Pipeline | Callable[[Path], Any]]] = {
     "default": lambda _: Pipeline(),
+    "id2albedo": lambda _: id2albedo_pipeline(),
     "cheek": lambda _: Pipeline(skin_tone=lambda photo, face: _exactly(linear_to_lab(cheek_pixels(photo, face)))),
     "constant": lambda _: Pipeline(skin_tone=lambda *_: _exactly(np.array([58.0, 12, 16]))),
     "mean-head": _mean_head,

@@ -7,7 +7,6 @@ __all__ = ['Encoder', 'ENCODERS', 'SMALL_STAGES', 'PORTRAIT_ROOM', 'unfreeze', '
            'id2albedo_network']
 
 # %% ../../nbs/07_id2albedo/05_network.ipynb #18e4d878
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -104,7 +103,6 @@ def packed(model: ID2Albedo) -> dict[str, Tensor]:
     return quantise({key: value.half() if key.startswith("mapping") else value for key, value in state.items()})
 
 
-@cache
 def id2albedo_network(path: Path) -> ID2Albedo:
-    "Such a model from `experiments/train_id2albedo`, loaded once."
+    "Such a model from `experiments/train_id2albedo`."
     return load_network(lambda: ID2Albedo(ResNet18(SMALL_STAGES), ResNet18(SMALL_STAGES)), path)
