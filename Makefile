@@ -60,6 +60,8 @@ gpu_run = $(BIN)/papermill nbs/experiments/$(1).ipynb runs/$(1)-gpu.ipynb -p pre
 gpu: .venv/everything
 	mkdir -p runs
 	$(call gpu_run,train_cover,steps)
+	$(call gpu_run,train_hair,steps)
+	$(call gpu_run,train_closeups,steps)
 	$(call gpu_run,train_rogue,warm_steps steps our_steps)
 	$(call gpu_run,ablate_rogue)
 	$(call gpu_run,build_maps)

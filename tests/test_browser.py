@@ -118,7 +118,7 @@ renderer.setSize(400, 400); camera.position.z = 1; lamp.position.set(0.4, 0.5, 1
 scene.add(lamp, new THREE.AmbientLight("white", 1.5));
 document.body.append(renderer.domElement);
 window.open_jaw = amount => {
-    scene.traverse(part => { if (part.isMesh) part.morphTargetInfluences[part.morphTargetDictionary.jawOpen] = amount; });
+    scene.traverse(part => { if (part.morphTargetDictionary) part.morphTargetInfluences[part.morphTargetDictionary.jawOpen] = amount; });
     renderer.render(scene, camera);
 };
 </script>"""
@@ -149,7 +149,7 @@ numpy.bool = bool  # Blender 3.4's importer predates NumPy 1.24
 bpy.ops.wm.read_factory_settings(use_empty=True)
 bpy.ops.import_scene.gltf(filepath="head.glb")
 scene, parts = bpy.context.scene, [bpy.data.objects[name] for name in ("skin", "eyes", "mouth", "teeth", "lashes")]
-assert "eyeLeft" in parts[1].find_armature().data.bones
+assert "eyeLeft" in parts[1].find_armature().data.bones and bpy.data.objects["hair"].find_armature()
 bpy.ops.object.camera_add(location=(0, -1, 0), rotation=(1.5708, 0, 0))
 scene.camera = bpy.context.object
 scene.camera.data.angle = 0.318

@@ -55,14 +55,14 @@ def close_up(rig, albedo):
 def test_each_part_has_a_material_the_skeleton_and_every_expression_with_normals(face):
     content = face.files()["head.glb"]
     file = tables(content)
-    assert [each["name"] for each in file["meshes"]] == [each["name"] for each in file["materials"]] == PARTS
-    for mesh in file["meshes"]:
+    assert [each["name"] for each in file["meshes"]] == [each["name"] for each in file["materials"]] == [*PARTS, "hair"]
+    for mesh in file["meshes"][:-1]:
         assert dict(zip(mesh["extras"]["targetNames"], mesh["weights"])) == face.expression
         assert [sorted(target) for target in mesh["primitives"][0]["targets"]] == [["NORMAL", "POSITION"]] * 52
     joints = [file["nodes"][number]["name"] for number in file["skins"][0]["joints"]]
     assert joints == ["root", "neck", "head", "eyeLeft", "eyeRight"] and face.expression["mouthSmileLeft"] > 0.2
     scene = trimesh.load(io.BytesIO(content), "glb")
-    assert 0.25 < scene.extents[1] < 0.32 and np.allclose(scene.bounds[0], face.rig.neutral.vertices.amin(0))
+    assert 0.28 < scene.extents[1] < 0.35 and np.allclose(scene.bounds[0, 1], face.rig.neutral.vertices[:, 1].min())
 
 
 def test_the_joints_at_rest_leave_the_mesh_where_it_is(face):
@@ -157,8 +157,9 @@ def test_eyes_moved_sideways_in_the_photo_turn_the_same_way(data):
 def test_the_light_head_is_small_and_looks_the_same_when_it_moves(invoke, face, validate, tmp_path):
     assert invoke("export", face.save(tmp_path / "result"), "--light", "--out", tmp_path).exit_code == 0
     validate(tmp_path / "head-light.glb")
-    light = from_glb((tmp_path / "head-light.glb").read_bytes())
-    assert len(light.neutral.faces) <= 10_000 and list(light.parts) == PARTS and light.expression == face.expression
+    light, hair = from_glb((tmp_path / "head-light.glb").read_bytes())
+    assert len(light.neutral.faces) + len(hair.mesh.faces) <= 10_000
+    assert list(light.parts) == PARTS and light.expression == face.expression
     for movements in (), ("eyeBlink", "jawOpen"), ("mouthSmile", "mouthUpperUp"):
         (full, parts), (less, fewer) = (close_up(making(rig, *movements), face.albedo) for rig in (face.rig, light))
         assert np.abs(full - less).mean() < 0.006

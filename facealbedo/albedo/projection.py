@@ -14,12 +14,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .delight import regions_of, resized
+from .delight import blur, regions_of, resized
 from ..core.colour import decode, encode, lab_to_linear, linear_to_lab
 from ..core.files import FaceAlbedoError
-from ..graphics.atlas import atlas
+from ..graphics.atlas import atlas, ramp
 from ..id2albedo.generator import LATENT, MODES, SKETCH, Generator, albedo_generator
 from ..morphable.builtin import builtin_head, cheek_colour, with_plain_openings
+from ..morphable.scalp import AROUND, HAIRLINE, on_chart
 
 # %% ../../nbs/09_albedo/07_projection.ipynb #5f54609f
 def sample_maps(count: int, seed: int = 0, generator: Generator | None = None) -> Iterator[np.ndarray]:
@@ -98,6 +99,9 @@ def generated_filling(tone: np.ndarray, albedo: np.ndarray, trust: np.ndarray, q
     return with_plain_openings(cv2.multiply(resized(coarse[0].contiguous().numpy(), 1024), _usual_grain(generator)))
 
 # %% ../../nbs/09_albedo/07_projection.ipynb #24730318
+_HAIR_UNLIKENESS = 0.5, 0.9  # distances from the cheeks' colour, in logarithms of linear RGB
+
+
 def retone(albedo: np.ndarray, angle: float) -> np.ndarray:
     "A uint8 sRGB map with its cheeks moved to an ITA of `angle` degrees."
     if not -70 <= angle <= 75:
@@ -105,6 +109,9 @@ def retone(albedo: np.ndarray, angle: float) -> np.ndarray:
     head = builtin_head()
     before = cheek_colour(head, albedo)
     change = lab_to_linear(albedo_generator().palette.shifted(linear_to_lab(before), angle)) / before
-    return encode(
-        decode(albedo) * atlas(head.mean, len(albedo))(torch.tensor(change).float() ** head.masks["pigment"][:, None])
-    )
+    linear, texels = decode(albedo), atlas(head.mean, len(albedo))
+    around, down, _ = on_chart(head.mean.vertices.numpy())
+    scalp = texels(torch.from_numpy(ramp(down - np.interp(around, AROUND, HAIRLINE), 0.03, 0.02)).float())
+    unlike_skin = ramp(np.linalg.norm(np.log((blur(linear, 3) + 1e-3) / before), axis=2), *_HAIR_UNLIKENESS)
+    skin = texels(head.masks["pigment"]) * (1 - scalp * unlike_skin)  # hair keeps its colour
+    return encode(linear * np.float32(change) ** skin[..., None].astype(np.float32))

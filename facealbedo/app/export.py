@@ -50,7 +50,8 @@ def _carried_map(face: Face, layout: Path) -> dict[str, bytes]:
 
 def _light_glb(face: Face) -> dict[str, bytes]:
     albedo = file_bytes(Image.fromarray(face.albedo))
-    return {"head-light.glb": to_glb(face.rig.lightened(LIGHT_TRIANGLES), albedo, face.motion, face.subject)}
+    rig = face.rig.lightened(LIGHT_TRIANGLES - (len(face.hair.mesh.faces) if face.hair else 0))
+    return {"head-light.glb": to_glb(rig, albedo, face.motion, face.subject, face.hair)}
 
 
 def export(

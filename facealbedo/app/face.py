@@ -18,6 +18,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from ..albedo.hair import Hair
 from .gltf import from_glb, to_glb
 from .results import FILES, in_the_way, publish, stored_result
 from .rig import Motion, Rig
@@ -57,6 +58,10 @@ def on_grey(rendering: Rendering) -> np.ndarray:
 FORMAT = 1
 
 
+def _linear(albedo: np.ndarray, side: int) -> Tensor:
+    return torch.from_numpy(decode(cv2.resize(albedo, (side, side), interpolation=cv2.INTER_AREA)))
+
+
 @dataclass(frozen=True, eq=False)
 class Face:
     "What `estimate` found. docs/conventions.md states the axes and units."
@@ -76,6 +81,7 @@ class Face:
     overview: Image.Image = field(repr=False)
     motion: Motion | None = field(default=None, repr=False)  # of a video
     settings: str = field(default="", repr=False)  # the command's version and options, so that a job can resume
+    hair: Hair | None = field(default=None, repr=False)  # what stands off the skull; it is no part of `mesh`
 
     @property
     def subject(self) -> str:
@@ -99,17 +105,30 @@ class Face:
 
     def texture(self, size: int) -> Tensor:
         "The albedo as linear light, averaged down to suit a picture of `size` pixels, where fine detail would alias."
-        side = min(len(self.albedo), 2 ** int(np.ceil(np.log2(size))))
-        return torch.from_numpy(decode(cv2.resize(self.albedo, (side, side), interpolation=cv2.INTER_AREA)))
+        return _linear(self.albedo, min(len(self.albedo), 2 ** int(np.ceil(np.log2(size)))))
+
+    def with_hair(self, size: int) -> tuple[Mesh, Tensor]:
+        "The head and its hair as one mesh, and their `texture`s as one, with the skin's above the hair's."
+        skin = self.texture(size)
+        if not self.hair:
+            return self.mesh, skin
+        head, shell, half = self.mesh, self.hair.mesh, torch.tensor([1, 0.5])
+        whole = Mesh(
+            torch.cat([head.vertices, shell.vertices]),
+            torch.cat([head.faces, shell.faces + len(head.vertices)]),
+            torch.cat([head.uv * half, shell.uv * half + (1 - half)]),
+            torch.cat([head.face_uvs, shell.face_uvs + len(head.uv)]),
+        )
+        return whole, torch.cat([skin, _linear(self.hair.albedo, len(skin))])
 
     def render(self, light: Light | None = None, yaw: float = 0, pitch: float = 0, size: int = 512) -> Image.Image:
         "The head turned from straight ahead by `yaw` and `pitch` degrees, in the photo's light or another."
         lit_by = self.light if light is None else as_light(light)
-        picture = on_grey(portrait(self.mesh, self.texture(2 * size), lit_by, yaw, pitch, 2 * size))
+        picture = on_grey(portrait(*self.with_hair(2 * size), lit_by, yaw, pitch, 2 * size))
         return Image.fromarray(picture).reduce(2)
 
     def reproject(self, frame: Frame, size: int) -> Rendering:
-        "The head where it is in the photo, lit as it is there, as `frame.crop(photo, size)` would show it."
+        "The head, without `hair`, where it is in the photo, lit as it is there, as `frame.crop(photo, size)` would show it."
         return render(self.posed, self.texture(2 * size)[None], self.light, frame.camera(self.camera, size))
 
     def _repr_png_(self) -> bytes:
@@ -140,7 +159,9 @@ class Face:
         stored = json.dumps({"seal": BLANK_SEAL} | self.to_dict(), indent=None if self.motion else 1)
         albedo = file_bytes(Image.fromarray(self.albedo), subject=self.subject)
         overview = file_bytes(self.overview, subject=self.subject)
-        return dict(zip(FILES, (seal(stored.encode()), albedo, to_glb(self.rig, albedo, self.motion), overview)))
+        return dict(
+            zip(FILES, (seal(stored.encode()), albedo, to_glb(self.rig, albedo, self.motion, hair=self.hair), overview))
+        )
 
     def save(self, folder: str | Path) -> Path:
         "Write the four files into `folder`. They may replace only an unedited result of the same face."
@@ -199,7 +220,7 @@ def load(folder: str | Path) -> Face:
     try:
         if not all(isinstance(text, str) for text in (stored["source"] or "", stored["digest"], stored["settings"])):
             raise ValueError("source, digest and settings must be text")
-        rig = from_glb((folder / "head.glb").read_bytes())
+        rig, hair = from_glb((folder / "head.glb").read_bytes())
         return Face(
             skin_tone=_read_tone(stored["skin_tone"]),
             source=stored["source"],
@@ -216,6 +237,7 @@ def load(folder: str | Path) -> Face:
             overview=Image.fromarray(read_photo(folder / "overview.png")),
             motion=None if stored["motion"] is None else _read_motion(stored["motion"], len(rig.expression)),
             settings=stored["settings"],
+            hair=hair,
         )
     except (FaceAlbedoError, OSError, LookupError, TypeError, ValueError, AttributeError, struct.error) as error:
         raise FaceAlbedoError(

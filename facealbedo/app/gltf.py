@@ -6,15 +6,19 @@
 __all__ = ['to_glb', 'from_glb']
 
 # %% ../../nbs/10_app/03_gltf.ipynb #f9774d50
+import io
 from typing import Any
 
 import numpy as np
 import pygltflib as gltf
 import torch
+from PIL import Image
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from ..albedo.hair import Hair
 from .rig import Joint, Motion, Rig, normal_changes, skeleton, unit_normals
+from ..core.pictures import file_bytes
 from ..core.seals import BLANK_SEAL, seal
 from ..graphics.render import Mesh
 
@@ -25,7 +29,14 @@ _JOINTS_A_VERTEX = 4
 
 # Roughness, and the index of refraction. Skin's oily layer gives a broad highlight, and the wet eye a sharp one.
 # An index of 1 gives none: engines light the inside of a mouth as if nothing shadowed it.
-_FINISHES = {"skin": (0.55, 1.4), "eyes": (0.12, 1.38), "teeth": (0.35, 1.45), "mouth": (1, 1), "lashes": (1, 1)}
+_FINISHES = {
+    "skin": (0.55, 1.4),
+    "eyes": (0.12, 1.38),
+    "teeth": (0.35, 1.45),
+    "mouth": (1, 1),
+    "lashes": (1, 1),
+    "hair": (0.75, 1.25),
+}
 
 
 def _accessor(rows: np.ndarray) -> dict:
@@ -105,15 +116,31 @@ def _material(part: str) -> gltf.Material:
     return gltf.Material(
         name=part,
         pbrMetallicRoughness=gltf.PbrMetallicRoughness(
-            baseColorTexture=gltf.TextureInfo(index=0), metallicFactor=0, roughnessFactor=roughness
+            baseColorTexture=gltf.TextureInfo(index=int(part == "hair")), metallicFactor=0, roughnessFactor=roughness
         ),
-        doubleSided=part == "lashes",
+        doubleSided=part in ("lashes", "hair"),
         extensions={"KHR_materials_ior": {"ior": refraction}},
     )
 
 
+def _add_part(
+    writer: _Writer, name: str, layers: dict[str, np.ndarray], joints: np.ndarray, faces: np.ndarray
+) -> gltf.Mesh:
+    "Add a mesh with its material and its node. `layers` and `joints` have a row for each vertex."
+    file = writer.file
+    attributes = {layer: writer.array(values, target=gltf.ARRAY_BUFFER) for layer, values in layers.items()}
+    attributes["JOINTS_0"] = writer.array(joints, gltf.UNSIGNED_BYTE, gltf.ARRAY_BUFFER)
+    indices = writer.array(faces.ravel(), gltf.UNSIGNED_INT, gltf.ELEMENT_ARRAY_BUFFER)
+    surface = gltf.Primitive(attributes=gltf.Attributes(**attributes), indices=indices, material=len(file.materials))
+    file.scenes[0].nodes.append(len(file.nodes))
+    file.nodes.append(gltf.Node(name=name, mesh=len(file.meshes), skin=0))
+    file.materials.append(_material(name))
+    file.meshes.append(gltf.Mesh(name=name, primitives=[surface]))
+    return file.meshes[-1]
+
+
 def _write_parts(writer: _Writer, rig: Rig, joints: dict[str, Joint]) -> None:
-    file, (numbers, weights) = writer.file, _strongest_joints(joints)
+    numbers, weights = _strongest_joints(joints)
     layers = {
         "POSITION": rig.neutral.vertices.numpy(),
         "NORMAL": unit_normals(rig.neutral).numpy(),
@@ -121,23 +148,34 @@ def _write_parts(writer: _Writer, rig: Rig, joints: dict[str, Joint]) -> None:
         "_VERTEX": np.arange(len(weights)),
     }
     changes = rig.shapes.numpy(), normal_changes(rig).numpy()
-    for number, (name, span) in enumerate(rig.spans.items()):
+    for name, span in rig.spans.items():
         original, uv, faces = (each.numpy() for each in rig.neutral.part(span).split_seams())
         own_layers = {layer: values[original] for layer, values in layers.items()} | {"TEXCOORD_0": uv}
-        attributes = {layer: writer.array(values, target=gltf.ARRAY_BUFFER) for layer, values in own_layers.items()}
-        attributes["JOINTS_0"] = writer.array(numbers[original], gltf.UNSIGNED_BYTE, gltf.ARRAY_BUFFER)
+        mesh = _add_part(writer, name, own_layers, numbers[original], faces)
         moves, turns = (writer.sparse_arrays(each.take(original, 1)) for each in changes)
-        surface = gltf.Primitive(
-            attributes=gltf.Attributes(**attributes),
-            indices=writer.array(faces.ravel(), gltf.UNSIGNED_INT, gltf.ELEMENT_ARRAY_BUFFER),
-            targets=[{"POSITION": move, "NORMAL": turn} for move, turn in zip(moves, turns)],
-            material=number,
-        )
-        strengths, names = list(rig.expression.values()), {"targetNames": list(rig.expression)}
-        file.meshes.append(gltf.Mesh(name=name, primitives=[surface], weights=strengths, extras=names))
-        file.materials.append(_material(name))
-        file.scenes[0].nodes.append(len(file.nodes))
-        file.nodes.append(gltf.Node(name=name, mesh=number, skin=0))
+        mesh.primitives[0].targets = [{"POSITION": move, "NORMAL": turn} for move, turn in zip(moves, turns)]
+        mesh.weights, mesh.extras = list(rig.expression.values()), {"targetNames": list(rig.expression)}
+
+
+def _write_map(writer: _Writer, name: str, png: bytes) -> None:
+    file = writer.file
+    file.textures.append(gltf.Texture(source=len(file.images)))
+    file.images.append(gltf.Image(name=name, bufferView=writer.view(png), mimeType="image/png"))
+
+
+def _write_hair(writer: _Writer, hair: Hair, joints: dict[str, Joint]) -> None:
+    "The hair has no expressions, and follows the head alone."
+    original, uv, faces = (each.numpy() for each in hair.mesh.split_seams())
+    first_only = np.tile(np.eye(_JOINTS_A_VERTEX)[0], (len(uv), 1))
+    layers = {
+        "POSITION": hair.mesh.vertices.numpy()[original],
+        "NORMAL": unit_normals(hair.mesh).numpy()[original],
+        "WEIGHTS_0": first_only,
+        "_VERTEX": original,
+        "TEXCOORD_0": uv,
+    }
+    _add_part(writer, "hair", layers, list(joints).index("head") * first_only, faces)
+    _write_map(writer, "hair", file_bytes(Image.fromarray(hair.albedo)))
 
 
 def _write_motion(writer: _Writer, motion: Motion) -> None:
@@ -156,24 +194,27 @@ def _write_motion(writer: _Writer, motion: Motion) -> None:
     writer.file.animations = [clip]
 
 
-def to_glb(rig: Rig, albedo_png: bytes, motion: Motion | None = None, subject: str = "") -> bytes:
+def to_glb(
+    rig: Rig, albedo_png: bytes, motion: Motion | None = None, subject: str = "", hair: Hair | None = None
+) -> bytes:
     "A binary glTF file of a head with its albedo map, given as a PNG file's content. `subject` goes into its seal."
     writer, joints = _Writer(), skeleton(rig)
     _write_skeleton(writer, joints)
     _write_parts(writer, rig, joints)
     if motion:
         _write_motion(writer, motion)
+    _write_map(writer, "albedo", albedo_png)
+    if hair:
+        _write_hair(writer, hair, joints)
     file = writer.file
     file.extensionsUsed = ["KHR_materials_ior"]
-    file.textures = [gltf.Texture(source=0)]
-    file.images = [gltf.Image(name="albedo", bufferView=writer.view(albedo_png), mimeType="image/png")]
     file.buffers = [gltf.Buffer(byteLength=len(writer.block))]
     file.set_binary_blob(bytes(writer.block))
     return seal(b"".join(file.save_to_bytes()), subject)
 
 # %% ../../nbs/10_app/03_gltf.ipynb #44517197
-def from_glb(content: bytes) -> Rig:
-    "The head in a file from `to_glb`."
+def from_glb(content: bytes) -> tuple[Rig, Hair | None]:
+    "The head and its hair, in a file from `to_glb`."
     file = gltf.GLTF2.load_from_bytes(content)
     block = file.binary_blob()
 
@@ -191,18 +232,27 @@ def from_glb(content: bytes) -> Rig:
         rows[viewed(sparse.indices, gltf.UNSIGNED_INT, sparse.count)] = changes
         return torch.from_numpy(rows)
 
-    surfaces = [surface for mesh in file.meshes for surface in mesh.primitives]
-    originals, uvs, split, face_uvs, written = [], [], [], [], 0
-    for surface in surfaces:
-        face_uvs.append(array(surface.indices).long().view(-1, 3) + written)
-        originals.append(array(surface.attributes._VERTEX).long()[:, 0])
-        uvs.append(array(surface.attributes.TEXCOORD_0))
-        written += len(uvs[-1])
-        positions = surface.attributes.POSITION, *(target["POSITION"] for target in surface.targets)
-        split.append(torch.stack([array(number) for number in positions]))
-    original, corners = torch.cat(originals), torch.cat(face_uvs)
-    joined = torch.zeros(len(split[0]), int(original.max()) + 1, 3).index_copy_(1, original, torch.cat(split, 1))
-    neutral = Mesh(joined[0], original[corners], torch.cat(uvs), corners)
-    parts = {file.materials[surface.material].name: len(faces) for surface, faces in zip(surfaces, face_uvs)}
+    def joined(surfaces: list[gltf.Primitive]) -> tuple[Mesh, Tensor]:
+        "One mesh without its seams, and its morph targets (E, V, 3)."
+        originals, uvs, split, face_uvs, written = [], [], [], [], 0
+        for surface in surfaces:
+            face_uvs.append(array(surface.indices).long().view(-1, 3) + written)
+            originals.append(array(surface.attributes._VERTEX).long()[:, 0])
+            uvs.append(array(surface.attributes.TEXCOORD_0))
+            written += len(uvs[-1])
+            positions = surface.attributes.POSITION, *(target["POSITION"] for target in surface.targets)
+            split.append(torch.stack([array(number) for number in positions]))
+        original, corners = torch.cat(originals), torch.cat(face_uvs)
+        whole = torch.zeros(len(split[0]), int(original.max()) + 1, 3).index_copy_(1, original, torch.cat(split, 1))
+        return Mesh(whole[0], original[corners], torch.cat(uvs), corners), whole[1:]
+
+    surfaces = {file.materials[each.material].name: each for mesh in file.meshes for each in mesh.primitives}
+    hair = None
+    if shell := surfaces.pop("hair", None):
+        view = file.bufferViews[file.images[-1].bufferView]
+        picture = Image.open(io.BytesIO(block[view.byteOffset : view.byteOffset + view.byteLength]), formats=["PNG"])
+        hair = Hair(joined([shell])[0], np.array(picture.convert("RGB")))
+    neutral, shapes = joined(list(surfaces.values()))
+    parts = {name: file.accessors[surface.indices].count // 3 for name, surface in surfaces.items()}
     expression = dict(zip(file.meshes[0].extras["targetNames"], file.meshes[0].weights))
-    return Rig(neutral, joined[1:], expression, parts)
+    return Rig(neutral, shapes, expression, parts), hair

@@ -52,7 +52,7 @@ class PaperPipeline(Pipeline):
 
     @classmethod
     def of(cls, model: ID2Albedo, size: int) -> "PaperPipeline":
-        return cls(skin_tone=partial(_tone, model), model=model, size=size)
+        return cls(skin_tone=partial(_tone, model), hair=False, model=model, size=size)
 
     def _separate(self, shots: Sequence[Shot], views: Sequence[Unwrapped], tone: np.ndarray) -> Separated:
         latent = torch.cat([_latent(self.model, shot.photo.pixels, shot.found) for shot in shots]).mean(0, keepdim=True)

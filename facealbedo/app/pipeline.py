@@ -18,6 +18,8 @@ from torch import Tensor
 
 from ..albedo.complete import Separated, separate
 from ..albedo.delight import resized
+from ..albedo.hair import with_hair
+from ..albedo.hairstyle import view_hair
 from ..albedo.projection import generated_filling
 from ..albedo.unwrap import Unwrapped, unwrap
 from .face import Face
@@ -90,6 +92,7 @@ class Pipeline:
     albedo: Callable[[Sequence[Unwrapped], np.ndarray], Separated] = generated_albedo
     refined: bool = True  # whether the network's answer is fitted to the visible landmarks
     head: MorphableModel = field(default_factory=builtin_head)
+    hair: bool = True  # whether the built-in head gets the photo's hair
 
     def place(self, sighting: Sighting, identity: Tensor | None = None) -> Placed:
         return refine(self.head, sighting, identity) if self.refined else sighting.placed
@@ -121,13 +124,17 @@ class Pipeline:
 
         points, scale = sightings[order[0]].targets[:, :2], shot.photo.scale
         expression = with_gaze(dict(zip(head.expression_names, found.expression.tolist())), separated.gaze)
+        albedo, hair = separated.albedo, None
+        if self.hair and head is builtin_head():
+            albedo, hair = with_hair(albedo, view_hair(shot.photo.pixels, shot.found, found, camera), separated.light)
         shown = dressed(head)
         at_rest = shown.head.mean.moved(shown.head.shape(found.identity))
         face = Face(
             skin_tone=skin_tone,
             source=str(source) if isinstance(source, str | Path) else None,
             digest=digest,
-            albedo=separated.albedo,
+            albedo=albedo,
+            hair=hair,
             rig=Rig(at_rest, shown.head.expression_basis, expression, shown.parts),
             light=separated.light,
             angles=found.angles.rad2deg(),

@@ -176,9 +176,9 @@ def occluder(photo: np.ndarray) -> Toy:
 
 def relit(face: Face) -> Toy:
     "An estimated head, under a lamp that you move."
-    texture = face.texture(2 * SIZE)
+    mesh, texture = face.with_hair(2 * SIZE)
 
     def draw(around: float, above: float, yaw: float) -> np.ndarray:
-        return on_grey(portrait(face.mesh, texture, _lamp(around, above), yaw, size=SIZE))
+        return on_grey(portrait(mesh, texture, _lamp(around, above), yaw, size=SIZE))
 
     return Toy(draw, {"around": (-120, 30, 120), "above": (-60, 18, 60), "yaw": (-90, 0, 90)})

@@ -92,7 +92,7 @@ def _with_map(draw: Callable[[Separated, Unwrapped, np.ndarray], np.ndarray]) ->
     def albedo(photos: Sequence[Unwrapped], tone: np.ndarray) -> Separated:
         return replace(ours := generated_albedo(photos, tone), albedo=draw(ours, photos[0], tone))
 
-    return Pipeline(albedo=albedo)
+    return Pipeline(albedo=albedo, hair=False)
 
 
 def _generated(ours: Separated, _: Unwrapped, tone: np.ndarray) -> np.ndarray:

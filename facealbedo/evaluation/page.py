@@ -51,11 +51,16 @@ _EXPERIMENTS = {
     "train_id2albedo": "Rows are named by encoder and cues, and scored on `tone`. Differences have paired intervals. "
     "The paper's own figures are 12.07 and 4.91, on FAIR.",
     "judge_app-several": "ITA figures weigh the five groups equally. The right view is scored as in `maps`.",
+    "judge_app-expressions": "Renders have true strengths, and are grouped by their true tone. Photos are `fairface/test`, "
+    "grouped by estimated tone, with eyes model-labelled by the network's teacher. Few of them are shut.",
     "judge_app-video": "Three rendered clips. Jitter is the root mean square of the error's second difference.",
     "judge_app-gaps": "Invented scores for the `relit/test` photos, with noise of 0.05 for each person and each photo, "
     "as the mean of 200 draws. Hue is in degrees, against the studio's.",
     "judge_app-widgets": "A redraw, and how many renders of the head at its size it costs.",
     "judge_app-scaling": "On one core. A command's time is processor time, with its start included.",
+    "train_closeups": "Against its teacher, on held-out `fairface/train` photos. Distances are in percent of the "
+    "portrait's side, which is 1.25 faces; errors are of strengths from 0 to 1.",
+    "train_hair": "Intersection over union with its teacher, on people that it has not seen.",
     "train_cover": "Intersection over union with its own labels, on training faces.",
 }
 

@@ -94,6 +94,7 @@ def with_plain_openings(linear: np.ndarray) -> np.ndarray:
     return flat.reshape(linear.shape)
 
 
+_PORTRAIT_SPAN = 0.3  # metres
 STUDIO = make_light((0.4, 0.5, 1), 0.6, 0.5)
 
 
@@ -107,4 +108,5 @@ def portrait(
 ) -> Rendering:
     "Render one head, framed like a passport photo."
     placed = pose(mesh.vertices, torch.tensor([pitch, yaw, 0.0]).deg2rad(), torch.tensor([0, 0, -1.0]))
-    return render(mesh.moved(placed), albedo[None], light, Camera.portrait(size))
+    span = max(_PORTRAIT_SPAN, 2.2 * float(mesh.vertices[:, 1].max()))  # tall hair needs more room
+    return render(mesh.moved(placed), albedo[None], light, Camera.portrait(size, span))

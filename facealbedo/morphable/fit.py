@@ -6,7 +6,8 @@
 __all__ = ['DISTANCE', 'landmarks_of', 'LandmarkModel', 'landmark_model', 'rigid_fit', 'Belief', 'fit_landmarks', 'fit_pose']
 
 # %% ../../nbs/03_morphable/06_fit.ipynb #03e35198
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ _SPREADS = {
     "Dimple": 0.08,
     "Shrug": 0.1,
 }  # pressed lips can pass for a smile, which is far commoner
+_READ_SPREAD = 0.015  # of a strength that is already known; the lips' 80 points would outvote a wider one
 _GAP_TOLERANCE, _CLOSED_GAP = 0.0002, 0.0004
 _UNSEEN = ("eyeLook", "tongue", "jawForward", "cheekPuff", "mouthRoll")
 DISTANCE = 1.0  # metres; a photo does not tell how far away the face was
@@ -94,10 +96,24 @@ def rigid_fit(mean: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class Belief:
-    "What is known of a person before its landmarks are fitted."
+    "What is known of a face before its landmarks are fitted."
 
     identity: Tensor  # (modes,)
     precision: Tensor  # (modes, modes) the inverse of the identity's covariance
+    movements: Mapping[str, float] = field(default_factory=dict)  # strengths that were read from the picture itself
+
+
+def _expression_prior(head: MorphableModel, movements: Mapping[str, float]) -> Tensor:
+    "The likeliest strength, the spread and the price (3, expressions) of each of a head's movements."
+
+    def prior(name: str) -> tuple[float, float, float]:
+        if head.signed_expressions:
+            return 0, 1, 0
+        if name in movements:
+            return movements[name], _READ_SPREAD, 0
+        return 0, next((wide for part, wide in _SPREADS.items() if part in name), _EXPRESSION_SPREAD), _EXPRESSION_PRICE
+
+    return torch.tensor([prior(name) for name in head.expression_names], dtype=torch.float32).view(-1, 3).T
 
 
 def fit_landmarks(
@@ -111,20 +127,14 @@ def fit_landmarks(
     mean, basis, weights, fitted = landmark_model(head)
     identities, expressions = len(head.identity_basis), int(fitted.sum())
     belief = belief or Belief(torch.zeros(identities), torch.eye(identities))
-    expected = torch.cat([torch.zeros(6), belief.identity, torch.zeros(expressions)])
+    usual, spread, price = _expression_prior(head, belief.movements)[:, fitted]
+    expected = torch.cat([torch.zeros(6), belief.identity, usual])
     seen, start = torch.tensor(points).float(), mean + basis @ expected[6:]
     (angles, scale), (u, v, _) = rigid_fit(start, seen), seen.mean(0).tolist()
     camera = Camera(DISTANCE * float(scale), (u, v), size)
     seen = (seen - seen.mean(0)) * torch.tensor([1, -1, -1]) / scale  # metres at the face
-    spreads = [
-        next((wide for part, wide in _SPREADS.items() if part in name), _EXPRESSION_SPREAD)
-        for name in head.expression_names
-    ]
-    spread, price = (
-        (torch.ones(expressions), 0) if head.signed_expressions else (torch.tensor(spreads)[fitted], _EXPRESSION_PRICE)
-    )
     prior = torch.block_diag(1e-6 * torch.eye(6), belief.precision, (spread**-2).diag())
-    pull = prior @ expected - price * (torch.arange(len(expected)) >= 6 + identities)
+    pull = prior @ expected - torch.cat([torch.zeros(6 + identities), price])
     free = len(expected) if head.signed_expressions else 6 + identities
     unknowns = torch.cat([angles, torch.tensor([0, 0, -DISTANCE]) - rotation(angles) @ start.mean(0), expected[6:]])
 

@@ -48,10 +48,11 @@ class LiteNetwork:
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
     def __call__(self, picture: np.ndarray) -> list[np.ndarray]:
-        "The outputs, without their batch axis, for a float32 picture (size, size, channels)."
+        "The outputs, without any batch axis, for a float32 picture (size, size, channels)."
         self._interpreter.set_tensor(self._input, picture[None])
         self._interpreter.invoke()
-        return [self._interpreter.get_tensor(output)[0] for output in self._outputs]
+        outputs = (self._interpreter.get_tensor(output) for output in self._outputs)
+        return [output[0] if len(output) == 1 else output for output in outputs]
 
 
 _loaded = threading.local()  # an interpreter has one set of buffers, so each thread needs its own

@@ -6,6 +6,7 @@
 __all__ = ['Placed', 'Sighting', 'sight', 'sight_landmarks', 'refine']
 
 # %% ../../nbs/06_rogue/09_geometry.ipynb #878bc20f
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ..graphics.atlas import ramp
 from ..graphics.camera import Camera
 from ..morphable.fit import Belief, fit_landmarks, landmark_model
 from ..morphable.model import Coefficients, MorphableModel
+from ..perception.closeups import LEFT_EYE, LIPS, MOVEMENTS, RIGHT_EYE, CloseUp, look_closer
 from ..perception.landmarks import Landmarks
 from .guided import GuidedNetwork, observe, parts_of, rogue_network
 from .network import SPAN, CoefficientNetwork, head_frame
@@ -37,7 +39,7 @@ class Sighting(NamedTuple):
     "What a network made of one photo."
 
     placed: Placed
-    targets: np.ndarray  # (468, 3) photo pixels: FaceMesh's points where they are trusted, and else the network's
+    targets: np.ndarray  # (468, 3) photo pixels: the points seen, where they are trusted, and else the network's
     belief: Belief
     clear: float  # 0..1: how much of the face could be trusted
 
@@ -47,6 +49,15 @@ def _trust(head: MorphableModel, observation: Tensor) -> np.ndarray:
     hidden, below_brows = seen["hidden"].numpy(), (mean[:, 1] < mean[168, 1] + 0.01).numpy()
     whole = ramp(hidden[below_brows].mean(), 0.4, 0.08) * ramp(seen["doubt"].numpy(), 0.7, 0.15)
     return (ramp(hidden, 0.6, 0.25) * whole)[:, None]
+
+
+def _visible_movements(closer: CloseUp, observation: Tensor) -> dict[str, float]:
+    "An eye behind dark glasses is taken to be open, and a mouth under a mask to be at rest."
+    hidden, parts = parts_of(observation)["hidden"].numpy(), (LEFT_EYE, RIGHT_EYE, LIPS, LIPS)
+    return {
+        name: closer.movements[name] * float(ramp(hidden[part].mean(), 0.6, 0.3))
+        for name, part in zip(MOVEMENTS, parts)
+    }
 
 
 @cache
@@ -76,8 +87,10 @@ def sight(
     own, trust = camera.project(landmark_model(head).points(face)).double().numpy(), _trust(head, observation)
     own[:, 2] = (own[:, 2] / own[:, 2].mean() - 1) * camera.focal + found.points[:, 2].mean()
     spread = _IDENTITY_SLACK * network.spread if isinstance(network, GuidedNetwork) else 0.3 * torch.eye(head.layout[0])
-    belief = Belief(_usual_skull(head) @ face.identity, (spread @ spread.T).inverse())
-    return Sighting(Placed(face, camera), own + trust * (found.points - own), belief, float(trust.mean()))
+    closer = look_closer(photo, found)
+    movements = _visible_movements(closer, observation)
+    belief = Belief(_usual_skull(head) @ face.identity, (spread @ spread.T).inverse(), movements)
+    return Sighting(Placed(face, camera), own + trust * (closer.found.points - own), belief, float(trust.mean()))
 
 
 def sight_landmarks(head: MorphableModel, photo: np.ndarray, found: Landmarks) -> Sighting:
@@ -88,5 +101,7 @@ def sight_landmarks(head: MorphableModel, photo: np.ndarray, found: Landmarks) -
 
 def refine(head: MorphableModel, sighting: Sighting, identity: Tensor | None = None) -> Placed:
     "Fit the head to a sighting's targets. With an `identity` (modes,), only pose and expression are fitted."
-    belief = sighting.belief if identity is None else Belief(identity, 1e8 * torch.eye(len(identity)))
+    belief = sighting.belief
+    if identity is not None:
+        belief = replace(belief, identity=identity, precision=1e8 * torch.eye(len(identity)))
     return Placed(*fit_landmarks(head, sighting.targets, sighting.placed.camera.size, 3, belief))
