@@ -18,6 +18,7 @@ from ..graphics.atlas import atlas, ramp
 from ..graphics.camera import Camera
 from ..graphics.raster import rasterise
 from ..graphics.render import Mesh, sample
+from ..morphable.fit import landmarks_of
 from ..morphable.model import MorphableModel
 from ..perception.cover import read_cover
 from ..perception.landmarks import Landmarks
@@ -81,15 +82,50 @@ class Unwrapped:
     normals: np.ndarray  # (256, 256, 3) camera space
     resolution: float  # the photo's pixels across the face
 
+# %% ../../nbs/09_albedo/02_unwrap.ipynb #c5aa113f
+_SLIP_REACH = 0.011  # metres; a shorter reach would also squeeze the person's own lips into the head's
+_LEAST_SUPPORT = 3  # landmarks; far from them, nothing moves
 
-def unwrap(photo: np.ndarray, face: Landmarks, head: MorphableModel, mesh: Mesh, camera: Camera) -> Unwrapped:
-    "Unwrap a uint8 sRGB photo through the head's posed `mesh`."
+
+@cache
+def _nearness(head: MorphableModel) -> Tensor:
+    "How near (V, 468), 0..1, each vertex is to each of FaceMesh's points."
+    distances = torch.cdist(head.mean.vertices, landmarks_of(head).on(head.mean.vertices))
+    return (-0.5 * (distances / _SLIP_REACH).square().clamp(max=60)).exp()
+
+
+def _slid(head: MorphableModel, slips: Tensor, facing: Tensor) -> Tensor:
+    "Each vertex's share (V, 2) of the `slips` (468, 2) of the landmarks that face the camera."
+    weights = (3 * landmarks_of(head).on(facing[:, None])).clamp(0, 1)
+    sums = _nearness(head) @ torch.cat([slips * weights, weights], 1)
+    return sums[:, :2] / (sums[:, 2:] + _LEAST_SUPPORT)
+
+
+def _near_side(head: MorphableModel, mesh: Mesh) -> Tensor:
+    "1 for each vertex (V,), but 0 on the far half of a head that is turned far, where the fit is least sure."
+    right, left = head.landmarks.on(mesh.vertices)[[36, 45]]
+    turn = float(torch.asin(torch.cosine_similarity(left - right, left + right, 0)).rad2deg())
+    beyond_middle = ramp(np.sign(turn) * head.mean.vertices[:, 0].numpy(), -0.002, 0.006)
+    return torch.from_numpy(1 - ramp(np.abs(turn), 20, 32) * beyond_middle).float()
+
+
+def unwrap(
+    photo: np.ndarray,  # uint8 sRGB
+    face: Landmarks,
+    head: MorphableModel,
+    mesh: Mesh,  # the head, posed
+    camera: Camera,
+    slips: Tensor | None = None,  # (468, 2) photo pixels from the fitted landmarks to where the photo has them
+) -> Unwrapped:
+    "Carry a photo into the head's map."
     frame, projected, normals = face.frame.scaled(1.7), camera.project(mesh.vertices), mesh.normals
     size = int(np.clip(frame.side, 256, 1400))
     crop, screen = frame.crop(photo, size), frame.camera(camera, 320).project(mesh.vertices)
     places = screen[:, :2] / 320
 
     facing = -torch.cosine_similarity(normals, mesh.vertices)
+    if slips is not None:
+        places = torch.from_numpy(frame.from_photo((projected[:, :2] + _slid(head, slips, facing)).numpy())).float()
     # Lids, lips and teeth are steep, but far from the outline.
     features = (1 - head.masks["skin"] - head.masks["brows"] - head.masks["eyes"]).clamp(0, 1)
     steepness = ((facing + features - 0.22) / 0.26).clamp(0, 1)
@@ -100,6 +136,7 @@ def unwrap(photo: np.ndarray, face: Landmarks, head: MorphableModel, mesh: Mesh,
     trust = (
         visibility(mesh, screen, 320)
         * _above_jaw(head)
+        * _near_side(head, mesh)
         * steepness
         * (edge / (0.02 * frame.side)).clamp(0, 1)
         * person[0, :, 0]

@@ -22,7 +22,7 @@ from ..albedo.hair import with_hair
 from ..albedo.hairstyle import view_hair
 from ..albedo.projection import generated_filling
 from ..albedo.unwrap import Unwrapped, unwrap
-from .face import Face
+from .face import Face, on_grey
 from .rig import Rig
 from .shots import Choice, Shot, digest_of, shots_of
 from .tones import distinct, joint_digest, pooled, require_one_person
@@ -31,8 +31,9 @@ from ..core.photo import PhotoSource
 from ..core.pictures import sheet
 from ..graphics.camera import Camera
 from ..graphics.render import Mesh
-from ..morphable.builtin import STUDIO, builtin_head
+from ..morphable.builtin import STUDIO, builtin_head, portrait
 from ..morphable.dress import dressed
+from ..morphable.fit import landmark_model
 from ..morphable.model import MorphableModel
 from ..perception.align import Frame
 from ..perception.landmarks import Landmarks
@@ -40,28 +41,35 @@ from ..rogue.geometry import Placed, Sighting, refine, sight
 from ..skin.estimate import estimate_tone
 
 # %% ../../nbs/10_app/06_pipeline.ipynb #5c3977c1
+_OVERSAMPLING = 1.5  # pictures are drawn this much larger and then shrunk, for smooth edges
+
+
+def _in_studio(face: Face, yaw: float, size: int) -> np.ndarray:
+    larger = round(_OVERSAMPLING * size)
+    return resized(on_grey(portrait(*face.with_hair(larger), STUDIO, yaw, size=larger)), size)
+
+
 def _overlaid(face: Face, shot: Shot, head: MorphableModel, frame: Frame, size: int) -> np.ndarray:
-    "A frame of the photo with the rendered face on top, drawn at twice the size for smooth edges."
-    rendering = face.reproject(frame, 2 * size)
+    "A frame of the photo with the rendered face on top."
+    rendering = face.reproject(frame, round(_OVERSAMPLING * size))
     front = rendering.fragments.to_image(rendering.fragments.interpolate(head.masks["face"][:, None], face.mesh.faces))
     drawn, share = (resized(each[0].numpy(), size).reshape(size, size, -1) for each in (rendering.image * front, front))
     return encode(drawn + (1 - share) * decode(frame.crop(shot.photo.pixels, size, fill=255)))
 
 
 def draw_overview(face: Face, shot: Shot, head: MorphableModel, size: int = 256) -> Image.Image:
-    "The photo, the render laid over it, three views of the head in studio light, and the map."
+    "The photo, the render laid over it, two views of the head in studio light, and the map."
     frame, tone = replace(shot.found.frame.scaled(1.75), roll=0), face.skin_tone
     at_rest = replace(face, rig=replace(face.rig, expression=dict.fromkeys(face.expression, 0.0)))
     photo_title = f"caveats: {', '.join(tone.caveats)}" if tone.caveats else "photo"
     views = {
         photo_title: frame.crop(shot.photo.pixels, size, fill=255),
         "render on the photo": _overlaid(face, shot, head, frame, size),
-        "in studio light": face.render(STUDIO, size=size),
-        "from the side": face.render(STUDIO, yaw=-50 if face.angles[1] < 0 else 50, size=size),
-        "without the expression": at_rest.render(STUDIO, size=size),
+        "from the side": _in_studio(face, -50 if face.angles[1] < 0 else 50, size),
+        "without the expression": _in_studio(at_rest, 0, size),
         f"albedo: ITA {tone.ita:.0f}°, type {tone.type}": resized(face.albedo, size),
     }
-    return sheet([np.asarray(view) for view in views.values()], list(views), size)
+    return sheet(list(views.values()), list(views), size)
 
 # %% ../../nbs/10_app/06_pipeline.ipynb #ca7790bb
 def generated_albedo(photos: Sequence[Unwrapped], tone: np.ndarray) -> Separated:
@@ -76,6 +84,12 @@ def with_gaze(expression: dict[str, float], degrees: float) -> dict[str, float]:
     "An expression whose eyes are turned towards the picture's right, if it has shapes for that."
     names = ("eyeLookOutLeft", "eyeLookInRight") if degrees > 0 else ("eyeLookInLeft", "eyeLookOutRight")
     return expression | {name: min(abs(degrees) / _FULL_GAZE, 1.0) for name in names if name in expression}
+
+
+def _unwrapped(head: MorphableModel, shot: Shot, placed: Placed, sighting: Sighting) -> Unwrapped:
+    face, camera = placed
+    slips = torch.tensor(sighting.targets[:, :2]).float() - camera.project(landmark_model(head).points(face))[:, :2]
+    return unwrap(shot.photo.pixels, shot.found, head, head.posed(face), camera, slips)
 
 
 def merit(sighting: Sighting) -> float:
@@ -113,9 +127,7 @@ class Pipeline:
             identity = self.shared_identity(sightings)
         skin_tone = pooled([self.skin_tone(shot.photo.pixels, shot.found) for shot in shots])
         views = [(shots[number], self.place(sightings[number], identity)) for number in order[:MOST_VIEWS]]
-        unwrapped = [
-            unwrap(shot.photo.pixels, shot.found, head, head.posed(found), camera) for shot, (found, camera) in views
-        ]
+        unwrapped = [_unwrapped(head, *view, sightings[number]) for number, view in zip(order, views)]
         separated, (shot, (found, camera)), source = (
             self.albedo(unwrapped, skin_tone.linear),
             views[0],

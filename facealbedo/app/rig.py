@@ -63,7 +63,7 @@ class Motion:
     found: np.ndarray  # (T,) bool; frames without this person are filled in from their neighbours
 
 # %% ../../nbs/10_app/02a_rig.ipynb #9f879bbe
-_UNSEEN_MOVE, _UNSEEN_TURN = 1e-4, 0.02  # metres and radians; leaving out smaller changes keeps the file small
+_UNSEEN_MOVE, _UNSEEN_TURN = 3e-4, 0.02  # metres and radians; leaving out smaller changes keeps the file small
 
 
 def unit_normals(mesh: Mesh) -> Tensor:

@@ -30,8 +30,11 @@ _SPREADS = {
     "Press": 0.05,
     "Dimple": 0.08,
     "Shrug": 0.1,
+    "eyeWide": 0.06,
 }  # pressed lips can pass for a smile, which is far commoner
 _READ_SPREAD = 0.015  # of a strength that is already known; the lips' 80 points would outvote a wider one
+# Left free, these would undo a smile's lift of the lips. A full smile narrows their spreads this many times.
+_AGAINST_A_SMILE = {"mouthFrown": 40, "mouthClose": 40, "jawOpen": 10}
 _GAP_TOLERANCE, _CLOSED_GAP = 0.0002, 0.0004
 _UNSEEN = ("eyeLook", "tongue", "jawForward", "cheekPuff", "mouthRoll")
 DISTANCE = 1.0  # metres; a photo does not tell how far away the face was
@@ -106,12 +109,16 @@ class Belief:
 def _expression_prior(head: MorphableModel, movements: Mapping[str, float]) -> Tensor:
     "The likeliest strength, the spread and the price (3, expressions) of each of a head's movements."
 
+    smile = max(movements.get(f"mouthSmile{side}", 0) for side in ("Left", "Right"))
+
     def prior(name: str) -> tuple[float, float, float]:
         if head.signed_expressions:
             return 0, 1, 0
         if name in movements:
             return movements[name], _READ_SPREAD, 0
-        return 0, next((wide for part, wide in _SPREADS.items() if part in name), _EXPRESSION_SPREAD), _EXPRESSION_PRICE
+        spread = next((wide for part, wide in _SPREADS.items() if part in name), _EXPRESSION_SPREAD)
+        narrowing = next((times for part, times in _AGAINST_A_SMILE.items() if part in name), 0)
+        return 0, spread / (1 + narrowing * smile), _EXPRESSION_PRICE
 
     return torch.tensor([prior(name) for name in head.expression_names], dtype=torch.float32).view(-1, 3).T
 

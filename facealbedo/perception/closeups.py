@@ -20,6 +20,7 @@ from torch.nn import functional
 from ..core.weights import WEIGHTS, load_network
 from ..graphics.atlas import ramp
 from ..graphics.render import sample
+from ..morphable.model import LOWER_RIM, UPPER_RIM
 from .landmarks import Landmarks
 
 # %% ../../nbs/04_perception/10_closeups.ipynb #a9719ef6
@@ -117,6 +118,7 @@ def closeup_network(path: Path = WEIGHTS / "closeups.safetensors") -> CloseUpNet
     return load_network(CloseUpNetwork, path).eval()
 
 # %% ../../nbs/04_perception/10_closeups.ipynb #8472431e
+_SHUT_LIPS = 0.008, 0.016  # of the face's width; a narrower gap is the network's own error
 _HALF_HIDDEN = 25, 40  # degrees of `Landmarks.turn`, over which the far side fades from sight
 
 
@@ -141,6 +143,10 @@ def look_closer(photo: np.ndarray, found: Landmarks, network: CloseUpNetwork | N
     places = torch.tensor(frame.from_photo(found.points[:, :2])).float()
     read = (network or closeup_network())(portrait[None], places[None])
     points = np.column_stack([frame.to_photo(read.points[0].numpy()), found.points[:, 2]])
+    gaps = points[LOWER_RIM] - points[UPPER_RIM]
+    shut = 1 - ramp(np.linalg.norm(gaps[:, :2], axis=1).mean() / found.frame.side, *_SHUT_LIPS)
+    points[UPPER_RIM] += shut * gaps / 2
+    points[LOWER_RIM] -= shut * gaps / 2
     strengths = read.logits.sigmoid().view(-1, 2).numpy()  # a row for each movement, and a column for each side
     strengths = strengths + unseen_sides(found.turn) * (strengths[:, ::-1] - strengths)
     return CloseUp(Landmarks(points, found.logit), dict(zip(MOVEMENTS, strengths.ravel().tolist())))
