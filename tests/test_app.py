@@ -61,7 +61,8 @@ def test_a_mole_stays_on_its_own_cheek():
     plain, marked = (
         cv2.GaussianBlur(decode(facealbedo.estimate(each).albedo)[..., 1], (0, 0), 2) for each in (photo, spotted)
     )
-    darkened = (marked < 0.6 * plain) & (atlas(HEAD.mean, 1024)(HEAD.masks["skin"]) > 0.99)
+    texels = atlas(HEAD.mean, 1024)
+    darkened = (marked < 0.6 * plain) & (texels(HEAD.masks["skin"]) > 0.99) & texels.used
     assert darkened[:, :512].sum() > 60 and darkened[:, 512:].sum() == 0
 
 

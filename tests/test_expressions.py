@@ -48,7 +48,7 @@ def test_eyes_behind_dark_glasses_are_open():
     assert strengths(photo)[:2].max() <= 0.2
 
 
-@pytest.mark.parametrize("person", ["025", "042", "061", "099", "100", "005"])
+@pytest.mark.parametrize("person", ["096", "042", "061", "099", "100", "005"])
 def test_a_face_at_rest_has_open_eyes_and_shut_lips(data, person):
     photo = read_photo(data / f"london/train/{person}_front.jpg")
     face = fitted(photo)

@@ -31,6 +31,7 @@ from ..morphable.scalp import CHART, LONGEST, chart_points, on_chart, skull_radi
 HAIR_MAP_SIZE = 512
 _LEAST_CONTRAST, _MOST_CONTRAST = 0.15, 0.4
 _DARK_TO_FAIR = 0.1, 0.17  # linear brightness in the photo
+_SEAM = 12  # texels
 _MOST_GLOSS = 4  # times the hair's own colour
 _DARKEST, _LIGHTEST = 0.008, 0.62  # linear albedo of black and of white hair
 
@@ -110,7 +111,9 @@ def _hair_map(view: HairView, look: _Look, surface: np.ndarray, shading: np.ndar
     measured = cv2.multiply(seen, resized(gain * np.exp(-0.7 * broad), HAIR_MAP_SIZE))
     invented = cv2.transform(np.exp(np.float32(look.contrast) * grain), (gain * look.colour)[:, None])
     trust = resized(blur(trust, 0.7), HAIR_MAP_SIZE)
-    return cv2.blendLinear(measured, invented, trust, 1 - trust)
+    albedo = cv2.blendLinear(measured, invented, trust, 1 - trust)
+    albedo[:, -_SEAM:] = albedo[:, :_SEAM][:, ::-1]  # both edges are the back of the head
+    return albedo
 
 # %% ../../nbs/09_albedo/09_hair.ipynb #68828908
 _SHELL_ROWS, _SHELL_COLUMNS = 33, 49
@@ -157,7 +160,9 @@ def _painted(albedo: np.ndarray, hair_map: np.ndarray, growth: np.ndarray) -> np
         for each in (hair_map, growth.astype(np.float32))
     )
     amount = (amount * allowed).clip(0, 1)
-    return np.vstack([cv2.blendLinear(colours, albedo[: len(places)], amount, 1 - amount), albedo[len(places) :]])
+    upper = cv2.blendLinear(colours, albedo[: len(places)], amount, 1 - amount)
+    upper[:, -1] = upper[:, 0]  # these meet at the back of the head
+    return np.vstack([upper, albedo[len(places) :]])
 
 
 def with_hair(albedo: np.ndarray, view: HairView, light: Tensor) -> tuple[np.ndarray, Hair | None]:

@@ -85,7 +85,7 @@ def view_hair(photo: np.ndarray, found: Landmarks, placement: Coefficients, came
 _STEP = 0.002  # metres along a ray
 _WALK = np.arange(-0.024, 0.09, _STEP)  # from the skull, which may have been fitted too large
 _TOP, _EARS = 0.085, (0.16, 0.195)  # metres from the crown to the top's end, and to the ears' two ends
-_UNSEEN_THICKNESS = 0.01  # where the photo or a hat cuts the hair off
+_UNSEEN_THICKNESS, _UNSEEN_BAND = 0.01, 0.03  # where the photo's edge cuts the hair off
 _LEAST_STRAND = 0.009  # metres of hair on a ray, for hair to reach down to it
 
 
@@ -111,9 +111,8 @@ def _outline(view: HairView, skull: np.ndarray, column: int) -> _Outline:
     reach = down[hanging.argmax()] if hanging.max() > 0 else 0
     at_ear = np.ix_((down > _EARS[0]) & (down < _EARS[1]), (_WALK > 0.002) & (_WALK < 0.024))
     over_ear = ramp(hair[at_ear].mean(), 0.25, 0.4) * ramp(skin[at_ear].mean(), 0.25, 0.15)
-    band, side_band = (
-        np.median(amount[rows]) for rows in (down < _TOP, (down > _TOP + 0.02) & (down < _EARS[0] - 0.015))
-    )
+    band = np.median(np.maximum(amount, _UNSEEN_BAND * (1 - inside[:, len(_WALK) // 4]))[down < _TOP])
+    side_band = np.median(amount[(down > _TOP + 0.02) & (down < _EARS[0] - 0.015)])
     return _Outline(thickness, band, side_band, np.array(reach), over_ear)
 
 
@@ -135,7 +134,7 @@ def _all_round(view: HairView, skull: np.ndarray) -> _Outline:
 _LEAST_EVIDENCE = 12  # cells of the chart
 _BEFORE_EAR, _BEHIND_EAR = 72, 108  # degrees at which hanging hair begins
 _LOWEST_FRINGE = 0.134  # metres from the crown to the brows
-_NARROWEST_BAND = 0.025  # metres; hair that shows less than this on top is only painted
+_NARROWEST_BAND = 0.025  # metres; hair that shows less than this is only painted
 _DRAPE = 0.12  # metres inwards for each metre that hanging hair falls
 _SUNK = 0.005  # how far the shell's rim lies under the skin
 
@@ -203,7 +202,10 @@ def hairstyle_of(view: HairView, skull: np.ndarray) -> Hairstyle:
     top = _share_of_hair(hair, skin, (DOWN < _TOP - 0.015) * np.ones(CHART), otherwise=sides)
     growth = hair + (1 - hair - skin) * usual * (on_top * top + (1 - on_top) * max(sides, top))
     growth *= ramp(DOWN - HAIRLINE, 0.02, 0.008)  # a fringe is not roots
-    growth *= min(2 * max(sides, top), 1)  # nor is a shadow on a bald head
-    if top < 0.5 or (outline.band.mean() < _NARROWEST_BAND and outline.reach.max() < HAIRLINE.max()):
+    on_forehead = np.abs(AROUND) < 45
+    growth[:, on_forehead] = np.minimum.accumulate(growth[:, on_forehead])  # nor is hair below bare skin
+    growth *= min(2 * max(sides, top), 1)  # a shadow on a bald head is no hair
+    widest = max(outline.band.mean(), outline.side_band.mean())
+    if top < 0.5 or (widest < _NARROWEST_BAND and outline.reach.max() < HAIRLINE.max()):
         return Hairstyle(growth, np.full_like(skull, -_SUNK))
     return Hairstyle(growth, _rounded(_draped(skull, outline), _edge(hair, skin, outline)))

@@ -6,6 +6,7 @@
 __all__ = ['LIGHT_TRIANGLES', 'export']
 
 # %% ../../nbs/10_app/12_export.ipynb #8faacec6
+from dataclasses import replace
 from pathlib import Path
 
 import trimesh
@@ -16,6 +17,7 @@ from .gltf import to_glb
 from ..core.files import FaceAlbedoError, write_file
 from ..core.pictures import file_bytes
 from ..core.seals import BLANK_SEAL, require_replaceable, seal
+from ..graphics.decimate import decimated
 from ..morphable.builtin import builtin_head
 from ..morphable.transfer import TextureTransfer, read_marked_mesh
 
@@ -23,7 +25,7 @@ from ..morphable.transfer import TextureTransfer, read_marked_mesh
 _MATERIAL = f"# {BLANK_SEAL}\nnewmtl skin\nKd 1 1 1\nKs 0.1 0.1 0.1\nNs 200\nNi 1.4\nmap_Kd head.png\n"
 
 
-LIGHT_TRIANGLES = 10_000
+LIGHT_TRIANGLES, _LIGHT_HAIR_TRIANGLES = 10_000, 500
 
 
 def _obj_files(face: Face) -> dict[str, bytes]:
@@ -50,8 +52,9 @@ def _carried_map(face: Face, layout: Path) -> dict[str, bytes]:
 
 def _light_glb(face: Face) -> dict[str, bytes]:
     albedo = file_bytes(Image.fromarray(face.albedo))
-    rig = face.rig.lightened(LIGHT_TRIANGLES - (len(face.hair.mesh.faces) if face.hair else 0))
-    return {"head-light.glb": to_glb(rig, albedo, face.motion, face.subject, face.hair)}
+    hair = face.hair and replace(face.hair, mesh=decimated(face.hair.mesh, _LIGHT_HAIR_TRIANGLES)[0])
+    rig = face.rig.lightened(LIGHT_TRIANGLES - (len(hair.mesh.faces) if hair else 0))
+    return {"head-light.glb": to_glb(rig, albedo, face.motion, face.subject, hair)}
 
 
 def export(

@@ -118,6 +118,9 @@ def closeup_network(path: Path = WEIGHTS / "closeups.safetensors") -> CloseUpNet
     return load_network(CloseUpNetwork, path).eval()
 
 # %% ../../nbs/04_perception/10_closeups.ipynb #8472431e
+# The teacher reads a posed smile as about 0.43 on `london/train`, where a rig expects more than half.
+# A broad one it reads as more than the head's lips can take.
+_TEACHERS_SMILE, _OUR_SMILE = (0, 0.1, 0.43, 1), (0, 0.1, 0.58, 0.9)
 _SHUT_LIPS = 0.008, 0.016  # of the face's width; a narrower gap is the network's own error
 _HALF_HIDDEN = 25, 40  # degrees of `Landmarks.turn`, over which the far side fades from sight
 
@@ -149,4 +152,5 @@ def look_closer(photo: np.ndarray, found: Landmarks, network: CloseUpNetwork | N
     points[LOWER_RIM] -= shut * gaps / 2
     strengths = read.logits.sigmoid().view(-1, 2).numpy()  # a row for each movement, and a column for each side
     strengths = strengths + unseen_sides(found.turn) * (strengths[:, ::-1] - strengths)
+    strengths[1] = np.interp(strengths[1], _TEACHERS_SMILE, _OUR_SMILE)
     return CloseUp(Landmarks(points, found.logit), dict(zip(MOVEMENTS, strengths.ravel().tolist())))
