@@ -118,7 +118,9 @@ renderer.setSize(400, 400); camera.position.z = 1; lamp.position.set(0.4, 0.5, 1
 scene.add(lamp, new THREE.AmbientLight("white", 1.5));
 document.body.append(renderer.domElement);
 window.open_jaw = amount => {
-    scene.traverse(part => { if (part.morphTargetDictionary) part.morphTargetInfluences[part.morphTargetDictionary.jawOpen] = amount; });
+    scene.traverse(part => {
+        if (part.morphTargetDictionary) part.morphTargetInfluences[part.morphTargetDictionary.jawOpen] = amount;
+    });
     renderer.render(scene, camera);
 };
 </script>"""

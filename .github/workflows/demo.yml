@@ -17,7 +17,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: pip install . scikit-image
       - run: python -c "from skimage import data, io; io.imsave('astronaut.png', data.astronaut())"
       - run: facealbedo estimate astronaut.png --out out

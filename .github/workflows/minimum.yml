@@ -14,7 +14,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install the oldest version that settings.ini allows of each requirement
         run: |
           sed -n '/^runtime/,/^$/s/>=/==/p' settings.ini > minimum.txt

@@ -29,7 +29,7 @@ jobs:
           clean: false # a runner of your own keeps runs/, so a later job resumes or reads it
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version-file: .python-version
       - run: pip install --editable '.[train,benchmark,notebooks]'
       - run: |
           for experiment in $EXPERIMENTS; do

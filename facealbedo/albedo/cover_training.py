@@ -86,7 +86,8 @@ def cover_up(
         picture = degrade(picture, rng)
     slack = rng.choice([1, 1, 2.5])  # landmarks frame a covered face badly
     centre, zoom, roll = rng.normal(0.5, 0.02 * slack, 2), rng.normal(0.96, 0.04 * slack), rng.normal(0, 0.05 * slack)
-    frame = Frame(tuple(size * centre), size * zoom, roll)
+    x, y = size * centre
+    frame = Frame((x, y), size * zoom, roll)
     parts, side = {"picture": picture, "covered": covered, "known": known}, rng.choice([1, -1])
     parts = {name: frame.crop(part, COVER_SIZE)[:, ::side].copy() for name, part in parts.items()}
     points = frame.from_photo(record["landmarks"][MESH_TO_68].mean(1) * size)

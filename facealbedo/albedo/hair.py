@@ -139,8 +139,8 @@ def _shell(style: Hairstyle, skull: np.ndarray) -> Mesh | None:
     if not kept.any():
         return None
     used, faces = np.unique(faces[kept], return_inverse=True)
-    uv = np.float32(uv.reshape(-1, 2) * (CHART - 1) + 0.5) / CHART
-    return Mesh(*map(torch.from_numpy, (grid[used, :3], faces.reshape(-1, 3), uv, face_uvs[kept])))
+    in_map = (uv.reshape(-1, 2).astype(np.float32) * (CHART - 1) + 0.5) / CHART
+    return Mesh(*map(torch.from_numpy, (grid[used, :3], faces.reshape(-1, 3), in_map, face_uvs[kept])))
 
 
 @cache
@@ -173,4 +173,4 @@ def with_hair(albedo: np.ndarray, view: HairView, light: Tensor) -> tuple[np.nda
         return albedo, None
     shell, surface = _shell(style, skull), chart_points(skull + style.thickness.clip(min=0))
     hair_map = encode(_hair_map(view, _look_of(view, cropped=shell is None), surface, _shading(light)))
-    return _painted(albedo, hair_map, style.growth), shell and Hair(shell, hair_map)
+    return _painted(albedo, hair_map, style.growth), Hair(shell, hair_map) if shell else None

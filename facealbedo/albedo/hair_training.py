@@ -64,7 +64,7 @@ _CHIN = 0.69  # of the view's height
 
 def _random_scenery(scenery: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
     "A float picture (160, 160, 3) in 0..255: part of a scene, with its contrast and colour changed."
-    scene = scenery[rng.integers(len(scenery))]
+    scene = scenery[int(rng.integers(len(scenery)))]
     centre = rng.uniform(0.3, 0.7, 2) * scene.shape[1::-1]
     part = Frame(tuple(centre), rng.uniform(0.1, 0.6) * len(scene), rng.uniform(0, 6.3)).crop(scene, HAIR_SIZE)
     plain = rng.uniform(10, 255) * rng.uniform(0.2, 1, 3) ** rng.random()
@@ -116,8 +116,8 @@ class HairExamples:
         picture += (1 - record["inside"][..., None] / 255) * (OUTSIDE - picture)
         doubt = record["hair"] * (1 - record["person"] / 255)  # on a tight crop, the teacher takes dark walls for hair
         layers = np.dstack([picture.clip(0, 255), record["hair"], 255 - doubt]).astype(np.uint8)
-        centre = HAIR_SIZE / 2 + rng.uniform(-1, 1, 2) * (34 if in_studio else 14)
-        window = Frame(tuple(centre), _WINDOW * np.exp(rng.normal(0, 0.12)), rng.normal(0, 0.1))
+        x, y = HAIR_SIZE / 2 + rng.uniform(-1, 1, 2) * (34 if in_studio else 14)
+        window = Frame((x, y), _WINDOW * np.exp(rng.normal(0, 0.12)), rng.normal(0, 0.1))
         layers = window.crop(layers, _WINDOW)[:, :: rng.choice([-1, 1])]
         return {"picture": layers[..., :3].copy(), "hair": layers[..., 3].copy(), "known": layers[..., 4].copy()}
 

@@ -100,7 +100,7 @@ class _Outline(NamedTuple):
 
 
 def _outline(view: HairView, skull: np.ndarray, column: int) -> _Outline:
-    starts, directions = rays(AROUND[column], DOWN)
+    starts, directions = rays(AROUND[[column]], DOWN)
     hair, skin, inside = view.evidence_at(starts + (skull[:, column, None] + _WALK)[..., None] * directions)
     totals = np.cumsum(hair - 0.15 * skin - (1 - hair - skin) * (_WALK > 0), 1)
     last, down = totals.argmax(1), DOWN[:, 0]

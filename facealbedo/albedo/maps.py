@@ -76,7 +76,7 @@ def extend(
     for cheek, forehead, chin in spread_over_types(measured[(hues > 42) & (hues < 64)], count, rng):
         chances = np.exp(-0.5 * ((angles - ita(linear_to_lab(cheek))) / 28) ** 2) / np.sqrt(crowding)
         donors = [
-            cv2.transform(decode(people[k][:, :: rng.choice([1, -1])]), np.diag(1 / tones[k]))
+            cv2.transform(decode(people[int(k)][:, :: rng.choice([1, -1])]), np.diag(1 / tones[k]))
             for k in rng.choice(len(people), 3, p=chances / chances.sum())
         ]
         detail = donors[0]

@@ -106,7 +106,7 @@ def _near_side(head: MorphableModel, mesh: Mesh) -> Tensor:
     right, left = head.landmarks.on(mesh.vertices)[[36, 45]]
     turn = float(torch.asin(torch.cosine_similarity(left - right, left + right, 0)).rad2deg())
     beyond_middle = ramp(np.sign(turn) * head.mean.vertices[:, 0].numpy(), -0.002, 0.006)
-    return torch.from_numpy(1 - ramp(np.abs(turn), 20, 32) * beyond_middle).float()
+    return torch.from_numpy(1 - ramp(np.array(abs(turn)), 20, 32) * beyond_middle).float()
 
 
 def unwrap(

@@ -60,7 +60,7 @@ class _Writer:
         return len(self.file.bufferViews) - 1
 
     def array(self, values: np.ndarray, component: int = gltf.FLOAT, target: int | None = None) -> int:
-        rows = values.astype(_COMPONENTS[component], copy=False).reshape(len(values), -1)
+        rows: np.ndarray = values.astype(_COMPONENTS[component], copy=False).reshape(len(values), -1)
         self.file.accessors.append(
             _accessor(rows) | {"componentType": component, "bufferView": self.view(rows.tobytes(), target)}
         )

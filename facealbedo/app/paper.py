@@ -51,7 +51,7 @@ class PaperPipeline(Pipeline):
     size: int  # pixels of the portraits that the illumination network was trained on
 
     @classmethod
-    def of(cls, model: ID2Albedo, size: int) -> "PaperPipeline":
+    def of(cls, model: ID2Albedo, size: int) -> PaperPipeline:
         return cls(skin_tone=partial(_tone, model), hair=False, model=model, size=size)
 
     def _separate(self, shots: Sequence[Shot], views: Sequence[Unwrapped], tone: np.ndarray) -> Separated:

@@ -25,7 +25,7 @@ def stored_result(folder: Path) -> dict | None:
     "The content of the folder's `result.json`, if this package wrote it."
     try:
         stored = json.loads((folder / "result.json").read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return stored if isinstance(stored, dict) and stored.get("generator") == "facealbedo" else None
 
@@ -36,7 +36,7 @@ _SAME_MOMENT = 2.5  # seconds; some disks round times to two
 def _is_same_face(stored: dict, digest: str, box: Sequence[float]) -> bool:
     try:
         return stored["digest"] == digest and math.dist(stored["box"], box) < math.dist(box[:2], box[2:]) / 3
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return False
 
 

@@ -44,7 +44,7 @@ class Rig:
         ends = accumulate(self.parts.values())
         return {name: slice(end - count, end) for (name, count), end in zip(self.parts.items(), ends)}
 
-    def lightened(self, triangles: int) -> "Rig":
+    def lightened(self, triangles: int) -> Rig:
         "The same head with at most this many triangles."
         telling = [shape for name, shape in zip(self.expression, self.shapes) if name.startswith(_TELLING_SHAPES)]
         rest = self.neutral.vertices

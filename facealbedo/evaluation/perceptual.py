@@ -8,6 +8,7 @@ __all__ = ['masked_ssim', 'lpips_network', 'lpips_distance', 'inception_features
 # %% ../../nbs/12_evaluation/10_perceptual.ipynb #7e9557c3
 import warnings
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,10 @@ def lpips_network() -> Any:
     import lpips
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # it calls torchvision by an old keyword
-        network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
+        network = lpips.LPIPS(pretrained=False, net="vgg", pnet_rand=True, verbose=False)
+    # This file is too old for PyTorch's safe loader. It is part of the package whose code we have just run.
+    with files(lpips).joinpath("weights/v0.1/vgg.pth").open("rb") as file:
+        network.load_state_dict(torch.load(file, "cpu", weights_only=False), strict=False)
     weights = read_weights(asset_path("vgg16"))[0]
     network.net.load_state_dict(
         {name: weights["features." + name.split(".", 1)[1]] for name in network.net.state_dict()}

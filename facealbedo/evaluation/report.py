@@ -98,7 +98,7 @@ class Report:
     @classmethod
     def of(
         cls, name: str, rows: Sequence[dict], by_group: Sequence[str], summarise: Summary = column_means, note: str = ""
-    ) -> "Report":
+    ) -> Report:
         "Summarise rows that have `person` and `group`, with each group's mean of the columns `by_group`."
         table = pd.DataFrame(rows)
         grouped = table.dropna(subset=by_group[0]).groupby("group")  # Roman numerals up to VI sort as text

@@ -23,7 +23,7 @@ class Camera:
     roll: float = 0.0  # radians that the camera is turned clockwise about its axis
 
     @classmethod
-    def portrait(cls, size: int, span: float = 0.3) -> "Camera":
+    def portrait(cls, size: int, span: float = 0.3) -> Camera:
         "A square picture that spans `span` metres at a distance of one metre."
         return cls(size / span, (size / 2, size / 2), (size, size))
 

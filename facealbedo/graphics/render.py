@@ -43,11 +43,11 @@ class Mesh:
         )
         return self.uv[last]
 
-    def moved(self, vertices: Tensor) -> "Mesh":
+    def moved(self, vertices: Tensor) -> Mesh:
         "The same triangles and UVs on other vertices."
         return replace(self, vertices=vertices)
 
-    def part(self, chosen: Tensor | slice) -> "Mesh":
+    def part(self, chosen: Tensor | slice) -> Mesh:
         "Only the triangles in a slice, or where `chosen` (F,) is true."
         return replace(self, faces=self.faces[chosen], face_uvs=self.face_uvs[chosen])
 

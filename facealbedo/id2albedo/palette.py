@@ -24,7 +24,7 @@ class Palette(nn.Module):
         self.register_buffer("curve", torch.zeros(knots, 3))
         self.register_buffer("scatter", torch.zeros(knots, 2, 3))
 
-    def fit(self, lab: np.ndarray) -> "Palette":
+    def fit(self, lab: np.ndarray) -> Palette:
         "Fit to CIELAB colours (N, 3), by a weighted straight line round each knot."
         lab, ranks = lab[np.argsort(ita(lab))], np.linspace(0, 1, len(lab))
         for knot, rank in enumerate(np.linspace(0, 1, len(self.curve))):

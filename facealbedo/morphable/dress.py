@@ -189,7 +189,7 @@ def dressed(head: MorphableModel) -> Dressed:
         carried(mesh.vertices[None])[0] + torch.from_numpy(offset),
         torch.from_numpy(np.concatenate([np.searchsorted(kept, mesh.faces.numpy()[order]), added_faces + len(kept)])),
         torch.from_numpy(np.concatenate([mesh.uv, *(each.uv for each in additions)], dtype=np.float32)),
-        torch.from_numpy(np.concatenate([mesh.face_uvs[order], added_faces + len(mesh.uv)])),
+        torch.from_numpy(np.concatenate([mesh.face_uvs.numpy()[order], added_faces + len(mesh.uv)])),
     )
     is_tooth = torch.arange(starts[-1]) < starts[len(teeth)]
     added_masks = {"face": torch.ones(starts[-1]), "mouth": is_tooth.float()}

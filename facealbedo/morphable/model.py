@@ -33,7 +33,7 @@ class SurfacePoints:
         return (values[..., self.corners, :] * self.weights[..., None]).sum(-2)
 
     @classmethod
-    def at_vertices(cls, vertices: Tensor) -> "SurfacePoints":
+    def at_vertices(cls, vertices: Tensor) -> SurfacePoints:
         return cls(vertices[:, None].repeat(1, 3), torch.tensor([1.0, 0, 0]).repeat(len(vertices), 1))
 
 # %% ../../nbs/03_morphable/01_model.ipynb #306ff25f

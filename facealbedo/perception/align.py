@@ -43,7 +43,7 @@ class Frame:
             photo_camera.focal * size / self.side, (float(u), float(v)), (size, size), photo_camera.roll + self.roll
         )
 
-    def scaled(self, factor: float) -> "Frame":
+    def scaled(self, factor: float) -> Frame:
         return Frame(self.centre, self.side * factor, self.roll)
 
     def crop(self, photo: np.ndarray, size: int, fill: int | None = None) -> np.ndarray:

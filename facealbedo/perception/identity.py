@@ -75,7 +75,7 @@ class ArcFace(nn.Module):
                 setattr(self.layers, name, _EveryOther(layer))
         self.features: int = self(torch.zeros(1, 112, 112, 3)).shape[1]
 
-    def train(self, mode: bool = True) -> "ArcFace":
+    def train(self, mode: bool = True) -> ArcFace:
         return super().train(False)  # its normalisation keeps its own statistics
 
     def forward(self, faces: Tensor) -> Tensor:

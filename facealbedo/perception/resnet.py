@@ -114,7 +114,7 @@ class TrainableResNet(nn.Module):
         return self.pyramid(pictures)[-1].float().mean((2, 3))
 
     @torch.no_grad()
-    def with_small_filters(self, size: float = 0.04) -> "TrainableResNet":
+    def with_small_filters(self, size: float = 0.04) -> TrainableResNet:
         "The same function, from filters whose weights are about `size`. timm's are near 0.25, which slows Adam sixfold."
         layers = [layer for layer in self.resnet.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
         for convolution, norm in zip(layers[::2], layers[1::2]):

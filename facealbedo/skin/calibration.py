@@ -84,9 +84,7 @@ class Trials:
     change: float  # degrees between the darker and the lighter versions
 
     @classmethod
-    def run(
-        cls, network: ToneNetwork, store: Store, indices: np.ndarray, lab: np.ndarray, retoned: Retoned
-    ) -> "Trials":
+    def run(cls, network: ToneNetwork, store: Store, indices: np.ndarray, lab: np.ndarray, retoned: Retoned) -> Trials:
         readings, cheeks = {}, {}
         versions = _versions(store.gather(torch.from_numpy(indices)))
         versions |= {"darker": _as_they_are(retoned.darker), "lighter": _as_they_are(retoned.lighter)}

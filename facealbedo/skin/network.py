@@ -114,7 +114,7 @@ class ToneNetwork(nn.Module):
         "Raise the guess by `amount` of L* in the middle of its range, and by a little less towards the ends."
         self.head.get_parameter("2.bias")[0] += amount / _GUESS_RANGE[0]
 
-    def folded(self) -> "ToneNetwork":
+    def folded(self) -> ToneNetwork:
         "A copy of a network in training, as it ships: on the CPU, frozen, and with its normalisation folded."
         network = deepcopy(self).cpu()
         if isinstance(network.backbone, TrainableResNet):

@@ -37,7 +37,7 @@ class Dice:
     def chance(self, probability: float) -> Tensor:
         return (self.uniform(0, 1) < probability * self.harshness).float()
 
-    def sometimes(self, probability: float, change: Callable[[Tensor, "Dice"], Tensor], pictures: Tensor) -> Tensor:
+    def sometimes(self, probability: float, change: Callable[[Tensor, Dice], Tensor], pictures: Tensor) -> Tensor:
         "The pictures, with `change` applied to a random few. It is given those, and their own dice."
         (chosen,) = self.chance(probability).flatten().nonzero(as_tuple=True)
         if len(chosen) == 0:

@@ -31,7 +31,7 @@ class Ridge:
     intercept: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: float) -> "Ridge":
+    def fit(cls, features: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: float) -> Ridge:
         weights = weights / weights.sum()
         centred = features - weights @ features
         weighted = centred.T * weights

@@ -169,7 +169,7 @@ class Mixture:
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         store = self.stores[rng.choice(len(self.stores), p=self.shares)]
         record = store[int(rng.integers(len(store)))]
-        return {name: record[name].copy() for name in record.dtype.names}
+        return {name: record[name].copy() for name in store.dtype.names}
 
 
 class CloseUpTask(Task):

@@ -63,7 +63,7 @@ def cloth(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> L
     "Something creased, and perhaps patterned, tied over nose and mouth."
     size, side = len(linear), np.ptp(points, axis=0).max()
     left, right = ((234, 454), (93, 323), (132, 361))[rng.choice(3, p=[0.45, 0.4, 0.15])]
-    outline = points[[rng.choice([6, 197, 195, 5, 4]), left, 58, 136, 149, 152, 378, 365, 288, right]]
+    outline = points[[int(rng.choice([6, 197, 195, 5, 4])), left, 58, 136, 149, 152, 378, 365, 288, right]]
     if rng.random() < 0.4:  # a flat thing does not follow the jaw
         outline[2:9] += rng.uniform(0, 0.6) * (outline[2:9] - points[152]) * [0.3, -0.6]
     outline += (outline - outline[[0, 1, 9]].mean(0)) * rng.uniform(-0.06, 0.2, 2) + rng.normal(
@@ -112,7 +112,8 @@ def hand(linear: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> La
 def pasted(linear: np.ndarray, cut_out: np.ndarray, rng: np.random.Generator) -> Layer:
     "A square uint8 RGBA cut-out at a random place, size and angle."
     size, extent = len(linear), len(cut_out)
-    view = Frame(tuple(extent * rng.normal(0.5, 0.35, 2)), extent * rng.uniform(0.8, 2), rng.normal(0, 0.7))
+    x, y = extent * rng.normal(0.5, 0.35, 2)
+    view = Frame((x, y), extent * rng.uniform(0.8, 2), rng.normal(0, 0.7))
     layer = view.crop(cut_out, size, fill=0)
     colour, opacity = decode(layer[..., :3]), (layer[..., 3] / np.float32(64) - 2).clip(0, 1)
     if rng.random() < 0.5:
@@ -137,7 +138,7 @@ def occlude(
         colour, opacity = pasted(linear, cut_outs[rng.choice(len(cut_outs))], rng)
     else:
         colour, opacity = (glasses, cloth, hand)[kind](linear, points, rng)
-    shadow = np.roll(cv2.GaussianBlur(opacity, (0, 0), len(picture) / 60), rng.integers(-2, 4, 2), (0, 1))
+    shadow = np.roll(cv2.GaussianBlur(opacity, (0, 0), len(picture) / 60), rng.integers(-2, 4, 2).tolist(), (0, 1))
     behind = linear * (1 - rng.uniform(0, 0.6) * shadow[..., None])
     colour = cv2.GaussianBlur(colour.astype(np.float32), (0, 0), rng.uniform(0.3, 1))  # or sharpness would give it away
     return encode(behind + opacity[..., None] * (colour - behind)), opacity

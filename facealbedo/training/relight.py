@@ -49,7 +49,7 @@ class Sitter:
     cheek: np.ndarray  # (3,) mean colour
 
     @classmethod
-    def from_photo(cls, photo: np.ndarray, size: int = 320) -> "Sitter":
+    def from_photo(cls, photo: np.ndarray, size: int = 320) -> Sitter:
         face = find_face(photo)
         frame = face.frame.scaled(2.0)
         crop = frame.crop(photo, size)
