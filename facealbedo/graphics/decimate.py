@@ -35,7 +35,7 @@ def _quadrics(poses: np.ndarray, uv: np.ndarray, faces: np.ndarray) -> np.ndarra
     normals = _unit(_area_vectors(corners))
     planes = np.concatenate([normals, -(normals * corners[:, :, 0]).sum(2, keepdims=True)], 2)
     areas = np.abs(np.linalg.det(uv[faces[:, 1:]] - uv[faces[:, :1]]))
-    areas = areas.clip(min=areas.mean())  # a tooth needs little of the map, but must keep its form
+    areas = areas.clip(min=2 * areas.mean())  # a tooth needs little of the map, but must keep its form
     touching = sparse.csr_array((areas.repeat(3), (faces.ravel(), np.arange(faces.size) // 3)), (len(uv), len(faces)))
     from_planes = touching @ (planes[..., :, None] * planes[..., None, :]).reshape(len(faces), -1)
     to_vertex = np.concatenate([np.broadcast_to(np.eye(3), (*poses.shape, 3)), -poses[..., None]], 3)
