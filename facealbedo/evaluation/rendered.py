@@ -51,15 +51,11 @@ def _shape(mi: Any, part: Mesh, normals: torch.Tensor, colour: Any, roughness: f
     properties["bsdf"] = mi.load_dict(
         {"type": "principled", "base_color": texture, "roughness": roughness, "specular": 0.35}
     )
-    mesh = mi.Mesh("part", len(vertex), len(faces), properties, has_vertex_normals=True, has_vertex_texcoords=True)
+    mesh = mi.Mesh(properties)
+    fields = (mi.TensorXf(each.contiguous().numpy()) for each in (part.vertices[vertex], normals[vertex], uv))
+    mesh.from_fields(mi.TensorXu(faces.numpy().astype(np.uint32)), *fields)
     if colour.ndim == 2:
-        mesh.add_attribute("vertex_colour", 3, colour[vertex].ravel().tolist())
-    parameters = mi.traverse(mesh)
-    parameters["faces"], parameters["vertex_texcoords"] = faces.numpy().astype(np.uint32).ravel(), uv.numpy().ravel()
-    parameters["vertex_positions"], parameters["vertex_normals"] = (
-        each[vertex].numpy().ravel() for each in (part.vertices, normals)
-    )
-    parameters.update()
+        mesh.add_attribute("vertex_colour", mi.TensorXf(np.float32(colour[vertex])))
     return mesh
 
 # %% ../../nbs/12_evaluation/09_rendered.ipynb #32a31b80
