@@ -216,7 +216,7 @@ def test_the_discriminator_learns_to_prefer_real_maps_and_the_generator_to_pleas
     at_the_sketch = losses(0, "anchor")
     before = losses(1, "real", "fake")
     descend(lambda: losses(1, "real", "fake"), task.discriminator.heads.parameters(), 1e-3)
-    assert losses(1, "real", "fake") < before and realness(batch["real"]) > 0 > (fake := realness(task.draw(batch)[0]))
+    assert losses(1, "real", "fake") < before and realness(batch["real"]) > 1 + (fake := realness(task.draw(batch)[0]))
     before = losses(0, "fooling")
     descend(lambda: losses(0, "fooling"), task.generator.refiner.parameters(), 3e-3)
     assert losses(0, "fooling") < before and realness(task.draw(batch)[0]) > fake

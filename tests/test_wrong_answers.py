@@ -79,8 +79,12 @@ def test_caveats_are_shown_wherever_a_tone_is(invoke, tmp_path):
     assert caveat in note.value.split("<a")[0]
 
 
-def assert_natural_colours(face):
-    """The map's skin has no blotches of another hue, its lips are redder than its skin, and its eyes are not violet."""
+def assert_natural_colours(photo):
+    """The skin has no blotches of another hue, the lips are redder than it, and neither eyes nor hair are violet."""
+    face = facealbedo.estimate(photo)
+    _, redness, yellowness = linear_to_lab(decode(face.albedo[100:300, :12]).mean((0, 1)))  # the back of the head
+    assert -3 < redness < 18 and -3 < yellowness < 28
+    face = Pipeline(hair=False).estimate(photo)
     regions = regions_of(builtin_head())
     redness, yellowness = linear_to_lab(resized(decode(face.albedo), 256))[..., 1:].transpose(2, 0, 1)
     skin, lips, eyes = (regions[name][..., 0] > 0.9 for name in ("skin", "lips", "eyes"))
@@ -95,14 +99,14 @@ def assert_natural_colours(face):
 def test_a_lamp_of_one_colour_leaves_a_natural_map(lamp):
     noise = np.random.default_rng(0).normal(0, 3, PORTRAIT.shape)
     photo = (encode(decode(PORTRAIT) * lamp) + noise).clip(0, 255).astype(np.uint8)
-    assert_natural_colours(facealbedo.estimate(compress(photo, "JPEG", 75)))
+    assert_natural_colours(compress(photo, "JPEG", 75))
 
 
 @pytest.mark.parametrize("channels", [[1, 1, 1], [2, 1, 0]], ids=["grey", "bgr"])
 def test_grey_or_swapped_channels_leave_a_natural_map(channels):
-    assert_natural_colours(facealbedo.estimate(PORTRAIT[..., channels].copy()))
+    assert_natural_colours(PORTRAIT[..., channels].copy())
 
 
 @pytest.mark.parametrize("name", ["27040", "9238"])
 def test_real_photos_in_coloured_light_leave_a_natural_map(data, name):
-    assert_natural_colours(facealbedo.estimate(data / f"fairface/test/{name}.jpg"))
+    assert_natural_colours(data / f"fairface/test/{name}.jpg")

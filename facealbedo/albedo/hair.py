@@ -6,7 +6,7 @@
 __all__ = ['HAIR_MAP_SIZE', 'Hair', 'with_hair']
 
 # %% ../../nbs/09_albedo/09_hair.ipynb #77c0ee15
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import cv2
@@ -31,6 +31,8 @@ from ..morphable.scalp import CHART, LONGEST, chart_points, on_chart, skull_radi
 HAIR_MAP_SIZE = 512
 _LEAST_CONTRAST, _MOST_CONTRAST = 0.15, 0.4
 _DARK_TO_FAIR = 0.1, 0.17  # linear brightness in the photo
+_FAINT_TINT = 0.15  # in logarithms of linear RGB
+_USUAL_HUE = np.array([1.18, 0.98, 0.74], np.float32)  # of hair, for a photo that does not show it
 _SEAM = 12  # texels
 _MOST_GLOSS = 4  # times the hair's own colour
 _DARKEST, _LIGHTEST = 0.008, 0.62  # linear albedo of black and of white hair
@@ -44,10 +46,11 @@ class _Look:
 
 
 def _shading(light: Tensor) -> np.ndarray:
-    "The light (3,) on the hair. Its colour was judged from the skin, and is partly make-up, so only some of it counts."
+    "The light (3,) on the hair. Its colour was judged from the skin, so a faint tint may be make-up, and counts less."
     shading = shade(torch.tensor([[0, 0.3, 0.95], [0.6, 0, 0.8], [-0.6, 0, 0.8]]), light).mean(0).numpy().clip(min=1e-3)
-    brightness = shading @ LUMINANCE
-    return brightness * (shading / brightness) ** 0.4
+    tint = np.log(shading / (shading @ LUMINANCE))
+    doubted = min(0.6, _FAINT_TINT / max(float(np.linalg.norm(tint)), 1e-6))
+    return shading * np.exp(-doubted * tint)
 
 
 def _look_of(view: HairView, cropped: bool) -> _Look:
@@ -165,12 +168,18 @@ def _painted(albedo: np.ndarray, hair_map: np.ndarray, growth: np.ndarray) -> np
     return np.vstack([upper, albedo[len(places) :]])
 
 
-def with_hair(albedo: np.ndarray, view: HairView, light: Tensor) -> tuple[np.ndarray, Hair | None]:
+def with_hair(
+    albedo: np.ndarray, view: HairView, light: Tensor, true_colours: bool = True
+) -> tuple[np.ndarray, Hair | None]:
     "A uint8 sRGB map of the skin with the view's hair on its scalp, and any hair that stands off it."
     skull = skull_radii(builtin_head().shape(view.placement.identity))
     style = hairstyle_of(view, skull)
     if style.growth.max() < 0.01:
         return albedo, None
     shell, surface = _shell(style, skull), chart_points(skull + style.thickness.clip(min=0))
-    hair_map = encode(_hair_map(view, _look_of(view, cropped=shell is None), surface, _shading(light)))
+    shading = _shading(light)
+    if not true_colours:  # keep the brightness alone
+        grey = decode(view.picture) @ LUMINANCE
+        view, shading = replace(view, picture=encode(grey[..., None] * _USUAL_HUE)), np.full(3, shading @ LUMINANCE)
+    hair_map = encode(_hair_map(view, _look_of(view, cropped=shell is None), surface, shading))
     return _painted(albedo, hair_map, style.growth), Hair(shell, hair_map) if shell else None

@@ -138,7 +138,9 @@ class Pipeline:
         expression = with_gaze(dict(zip(head.expression_names, found.expression.tolist())), separated.gaze)
         albedo, hair = separated.albedo, None
         if self.hair and head is builtin_head():
-            albedo, hair = with_hair(albedo, view_hair(shot.photo.pixels, shot.found, found, camera), separated.light)
+            true_colours = not {"greyscale", "odd colour"} & {*skin_tone.caveats}
+            view = view_hair(shot.photo.pixels, shot.found, found, camera)
+            albedo, hair = with_hair(albedo, view, separated.light, true_colours)
         shown = dressed(head)
         at_rest = shown.head.mean.moved(shown.head.shape(found.identity))
         face = Face(
