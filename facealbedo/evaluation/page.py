@@ -49,6 +49,7 @@ _EXPERIMENTS = {
     "reductions, from R-Net and on its data, are 13% (occluded) and 17% (noisy).",
     "ablate_rogue": "Discs over the mouth, with the measures of `train_rogue`.",
     "train_id2albedo": "Rows are named by encoder and cues, and scored on `tone`. Differences have paired intervals. "
+    "`imagenet-all` is the paper's method, and `imagenet-albedo` has our change. The curves are on `relit/train`. "
     "The paper's own figures are 12.07 and 4.91, on FAIR.",
     "judge_app-several": "ITA figures weigh the five groups equally. The right view is scored as in `maps`.",
     "judge_app-expressions": "Renders have true strengths, and are grouped by their true tone. Photos are `fairface/test`, "
