@@ -82,6 +82,10 @@ def test_black_hair_is_dark_and_blond_hair_light(data):
     assert lightness(studio(data, "096").hair.albedo) < 25 < 40 < lightness(studio(data, "081").hair.albedo)
 
 
+def test_fair_hair_that_lies_flat_is_not_taken_for_dark_stubble(data):
+    assert lightness(estimated(data / "london/test/002_front.jpg").albedo[BACK_OF_HEAD]) > 33
+
+
 @pytest.mark.parametrize(("person", "angle"), [("096", 40), ("120", -40)])
 def test_a_new_tone_leaves_the_hair_as_it_is(data, person, angle):
     albedo = studio(data, person).albedo

@@ -31,6 +31,7 @@ from ..morphable.scalp import CHART, LONGEST, chart_points, on_chart, skull_radi
 HAIR_MAP_SIZE = 512
 _LEAST_CONTRAST, _MOST_CONTRAST = 0.15, 0.4
 _DARK_TO_FAIR = 0.1, 0.17  # linear brightness in the photo
+_WARM_TO_GREY = 1.9, 1.5  # linear red over blue
 _FAINT_TINT = 0.15  # in logarithms of linear RGB
 _USUAL_HUE = np.array([1.18, 0.98, 0.74], np.float32)  # of hair, for a photo that does not show it
 _SEAM = 12  # texels
@@ -70,10 +71,11 @@ def _look_of(view: HairView, cropped: bool) -> _Look:
     def quantile(share: float) -> np.ndarray:
         return np.quantile(small.reshape(-1, 3)[used], share, axis=0, weights=weights, method="inverted_cdf")
 
-    # Dark hair looks lighter than it is by its gloss, and cropped hair shows little but its glossy rim.
-    # Fair hair looks darker than it is by its shadows.
-    fairness = ramp(quantile(0.5) @ LUMINANCE, *_DARK_TO_FAIR)
-    colour = quantile(np.interp(fairness, (0, 1), (0.1 if cropped else 0.45, 0.65)))
+    # Cropped dark hair shows little but its gloss, which is grey. Fair hair looks darker than it is by its shadows.
+    red, _, blue = median = quantile(0.5)
+    glossy = cropped * ramp(red / blue, *_WARM_TO_GREY)
+    fairness = ramp(median @ LUMINANCE, *_DARK_TO_FAIR)
+    colour = quantile(np.interp(fairness, (0, 1), (0.55 - 0.45 * glossy, 0.65)))
     if cropped:
         return _Look(colour, _LEAST_CONTRAST, straightness=0)
     return _Look(colour, float(np.clip(contrast, _LEAST_CONTRAST, _MOST_CONTRAST)), float(ramp(coherence, 0.3, 0.5)))

@@ -134,7 +134,7 @@ def _all_round(view: HairView, skull: np.ndarray) -> _Outline:
 _LEAST_EVIDENCE = 12  # cells of the chart
 _BEFORE_EAR, _BEHIND_EAR = 72, 108  # degrees at which hanging hair begins
 _LOWEST_FRINGE = 0.134  # metres from the crown to the brows
-_NARROWEST_BAND = 0.025  # metres; hair that shows less than this is only painted
+_NARROWEST_BAND = 0.021  # metres; hair that shows less than this is only painted
 _DRAPE = 0.12  # metres inwards for each metre that hanging hair falls
 _SUNK = 0.005  # how far the shell's rim lies under the skin
 

@@ -110,6 +110,7 @@ def _lips() -> _Lips:
 
 
 _PALER, _BRIGHTER = 0.4, 1.3  # logarithms of ratios to the lips: either alone makes a tooth
+_MOUTH_LINE = 0.4  # the brightness where the lips meet; without it, they merge into one when they shut
 _INNER_LIP = 20  # texels from the inner mouth
 _GAP = 11  # texels between two teeth, at most
 
@@ -137,6 +138,7 @@ def clean_lips(albedo: np.ndarray, parted: float) -> None:
     repainted = np.maximum(cv2.GaussianBlur(teeth, (0, 0), 2)[..., None], inner_edge)
     trust = ((1 - repainted) * lips) ** 4 * ramp(from_inside, 2, 10) * ramp(brighter, -1, -0.5) + 1e-6 * reddest
     painted = _filled(patch, trust.astype(np.float32), 8) * mouth.creases
+    painted *= _MOUTH_LINE ** ramp(from_inside, 0.9 * _INNER_LIP, 0.45 * _INNER_LIP)
     albedo[mouth.window] = (
         patch * (painted / patch) ** repainted
     )  # a plain mix would let bright teeth show on dark lips
