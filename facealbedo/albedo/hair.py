@@ -73,9 +73,9 @@ def _look_of(view: HairView, cropped: bool) -> _Look:
 
     # Cropped dark hair shows little but its gloss, which is grey. Fair hair looks darker than it is by its shadows.
     red, _, blue = median = quantile(0.5)
-    glossy = cropped * ramp(red / blue, *_WARM_TO_GREY)
-    fairness = ramp(median @ LUMINANCE, *_DARK_TO_FAIR)
-    colour = quantile(np.interp(fairness, (0, 1), (0.55 - 0.45 * glossy, 0.65)))
+    glossy = cropped * float(ramp(red / blue, *_WARM_TO_GREY))
+    fairness = float(ramp(median @ LUMINANCE, *_DARK_TO_FAIR))
+    colour = quantile(float(np.interp(fairness, (0, 1), (0.55 - 0.45 * glossy, 0.65))))
     if cropped:
         return _Look(colour, _LEAST_CONTRAST, straightness=0)
     return _Look(colour, float(np.clip(contrast, _LEAST_CONTRAST, _MOST_CONTRAST)), float(ramp(coherence, 0.3, 0.5)))
